@@ -1,0 +1,1 @@
+"""Pore measures of a label volume of any size."""

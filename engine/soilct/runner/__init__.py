@@ -1,0 +1,1 @@
+"""Plans a run, executes its passes and records what is finished."""

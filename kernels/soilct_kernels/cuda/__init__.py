@@ -1,0 +1,1 @@
+"""Hot loops for the GPU, launched through CuPy."""

@@ -1,0 +1,75 @@
+"""Settings for a whole process: cache folders, the allocator and stop signals. Importing changes nothing."""
+
+import ctypes
+import os
+import signal
+import sys
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+# Blocks up to this size are recycled instead of unmapped. It is glibc's own ceiling.
+_RECYCLED_BLOCK = 32 << 20
+RECYCLED_BYTES = 128 << 20
+
+
+class Stopped(BaseException):
+    """SIGINT or SIGTERM arrived."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.signal = number
+
+
+def _writable(folder: Path) -> bool:
+    """Tell whether `folder` can be written to, or made."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    return existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
+
+
+def _private_folder() -> Path:
+    """Return a temporary folder that only this user can write to, since compiled code is loaded from it."""
+    import stat
+    import tempfile
+
+    if sys.platform != "win32":
+        folder = Path(tempfile.gettempdir()) / f"soilct-cache-{os.getuid()}"
+        if not os.path.lexists(folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077:
+            return folder
+    return Path(tempfile.mkdtemp(prefix="soilct-cache-"))
+
+
+def choose_caches() -> None:
+    """Move the numba, CuPy and matplotlib caches to a temporary folder where their own cannot be written."""
+    home = Path(os.path.expanduser("~")).absolute()
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache").absolute()
+    usual = {"NUMBA_CACHE_DIR": cache / "numba", "CUPY_CACHE_DIR": home / ".cupy", "MPLCONFIGDIR": cache}
+    for variable, folder in usual.items():
+        if variable not in os.environ and not _writable(folder):
+            os.environ[variable] = str(_private_folder() / variable.lower())
+
+
+def recycle_memory() -> None:
+    """Keep freed blocks in the process. Otherwise glibc unmaps each activation and faults it in again."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if mallopt is not None:
+        mallopt(_M_MMAP_THRESHOLD, _RECYCLED_BLOCK)
+        mallopt(_M_TRIM_THRESHOLD, RECYCLED_BYTES)
+        mallopt(_M_TOP_PAD, 16 << 20)
+
+
+def _stop(number: int, frame: object) -> None:
+    # A second signal ends the process at once, which is as safe as the first.
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_DFL)
+    raise Stopped(number)
+
+
+def take_over() -> None:
+    """Set up a process that runs nothing but soilct."""
+    choose_caches()
+    recycle_memory()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)

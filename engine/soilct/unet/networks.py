@@ -1,0 +1,100 @@
+"""The two architectures. Both map (N, C, H, W) to one logit a class at the same size."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+WIDTHS = (32, 48, 64, 96)
+
+
+def _kaiming_start(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
+def _rectified(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, 1), nn.ReLU(inplace=True))
+
+
+class CompactUNet(nn.Module):
+    """A UNet that never holds features at full resolution, where memory traffic would set the pace.
+
+    The stem halves the image, and the head predicts the 2×2 pixels under each of its cells: channel
+    `4 * class + 2 * row + column`. Skips are added, not concatenated. Nothing is normalised, so a
+    pixel's label depends only on what lies within 80 pixels of it.
+    """
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        steps = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        top = WIDTHS[0]
+        self.stem = nn.Conv2d(channels, top, 4, 2, 1)
+        self.first = _rectified(top, top)
+        self.down = nn.ModuleList(
+            nn.Sequential(_rectified(fine, coarse, stride=2), _rectified(coarse, coarse))
+            for fine, coarse in steps
+        )
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in reversed(steps))
+        self.up = nn.ModuleList(_rectified(fine, fine) for fine, _ in reversed(steps))
+        self.head = nn.Conv2d(top, 4 * classes, 3, padding=1)
+        _kaiming_start(self)
+        with torch.no_grad():
+            for layer in (*self.narrow, self.head):
+                layer.weight *= 0.3
+
+    def cells(self, images: Tensor) -> Tensor:
+        """Logits as the head leaves them: (N, 4 * classes, H / 2, W / 2)."""
+        features = self.first(self.stem(images).relu_())
+        skips = []
+        for down in self.down:
+            skips.append(features)
+            features = down(features)
+        for narrow, up in zip(self.narrow, self.up, strict=True):
+            features = up(functional.interpolate(narrow(features), scale_factor=2.0).add_(skips.pop()))
+        return self.head(features)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return functional.pixel_shuffle(self.cells(images), 2)
+
+
+def _double(inputs: int, middle: int, outputs: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for before, after in ((inputs, middle), (middle, outputs)):
+        layers += [nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)]
+    return nn.Sequential(*layers)
+
+
+def _resize(images: Tensor, size: tuple[int, ...]) -> Tensor:
+    return functional.interpolate(images, size=size, mode="bilinear")
+
+
+class PaperUNet(nn.Module):
+    """The MMLFR-UNet paper's network: 64 base channels, four poolings, bilinear upsampling.
+
+    It works on the image resized by `scale`. The paper does not mention batch normalisation, but the
+    public UNet whose options match its Table 1 has it.
+    """
+
+    def __init__(self, channels: int, classes: int, scale: float = 0.5) -> None:
+        super().__init__()
+        self.scale = scale
+        widths = (channels, 64, 128, 256, 512, 512)
+        self.down = nn.ModuleList(_double(a, b, b) for a, b in zip(widths, widths[1:], strict=False))
+        self.up = nn.ModuleList(_double(2 * skip, skip, max(skip // 2, 64)) for skip in (512, 256, 128, 64))
+        self.head = nn.Conv2d(64, classes, 1)
+        _kaiming_start(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        size = tuple(images.shape[2:])
+        features = self.down[0](_resize(images, tuple(max(16, round(side * self.scale)) for side in size)))
+        skips = []
+        for down in self.down[1:]:
+            skips.append(features)
+            features = down(functional.max_pool2d(features, 2))
+        for up in self.up:
+            skip = skips.pop()
+            features = up(torch.cat([skip, _resize(features, skip.shape[2:])], dim=1))
+        return _resize(self.head(features), size)

@@ -1,0 +1,55 @@
+"""How a slice is cut for the network, and the memory that takes. Needs no torch."""
+
+import math
+from dataclasses import dataclass
+
+from soilct.denoise import denoise_memory
+from soilct.unet.spec import ModelSpec
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The window of a slice that the network sees, and the part of it whose labels are kept."""
+
+    seen: tuple[slice, slice]
+    kept: tuple[slice, slice]
+
+    @property
+    def kept_within(self) -> tuple[slice, ...]:
+        pairs = zip(self.kept, self.seen, strict=True)
+        return tuple(slice(kept.start - seen.start, kept.stop - seen.start) for kept, seen in pairs)
+
+
+def footprint(spec: ModelSpec) -> tuple[int, int]:
+    """The network's coarsest stride, and how far a label looks, in pixels."""
+    if spec.architecture == "compact":
+        return 16, 80
+    stride = 16 * round(1 / spec.scale)
+    return stride, 8 * stride
+
+
+def _cut(length: int, stride: int, reach: int, longest: int) -> tuple[int, list[tuple[slice, slice]]]:
+    """Equal windows on the stride's grid, which overlap by twice the reach."""
+    padded = math.ceil(length / stride) * stride
+    count = max(1, math.ceil((padded - 2 * reach) / (longest - 2 * reach)))
+    side = math.ceil((padded + 2 * reach * (count - 1)) / count / stride) * stride
+    starts = [min(index * (side - 2 * reach), padded - side) for index in range(count)]
+    edges = [0, *(start + reach for start in starts[1:]), length]
+    return side, [(slice(start, start + side), slice(*edges[i : i + 2])) for i, start in enumerate(starts)]
+
+
+def plan_tiles(shape: tuple[int, ...], spec: ModelSpec, device: str) -> tuple[tuple[int, int], list[Tile]]:
+    """The tiles' common shape, and tiles whose kept parts equal the network's result on the whole slice."""
+    stride, reach = footprint(spec)
+    longest = max(4 * reach, 3072 if device == "cuda" and spec.architecture == "compact" else 1152)
+    (height, rows), (width, columns) = (_cut(length, stride, reach, longest) for length in shape[-2:])
+    return (height, width), [Tile((y[0], x[0]), (y[1], x[1])) for y in rows for x in columns]
+
+
+def segment_memory(spec: ModelSpec, slice_shape: tuple[int, ...]) -> int:
+    """Bytes that one CPU thread needs to label one slice in float32, beyond its arguments."""
+    per_pixel = 8 * spec.channels + (190 if spec.architecture == "compact" else 2600 * spec.scale**2)
+    network = int(per_pixel * math.prod(plan_tiles(slice_shape, spec, "cpu")[0]))
+    if "mmlfr" not in spec.inputs:
+        return network
+    return max(network + 4 * math.prod(slice_shape), denoise_memory(slice_shape, spec.mmlfr, spec.tiling))

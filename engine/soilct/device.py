@@ -30,11 +30,22 @@ def why_no_gpu() -> str | None:
         return f"CUDA does not start: {error}"
 
 
-def choose(name: str | None = "auto") -> str:
-    """Resolve "auto", "cpu" or "cuda" to "cpu" or "cuda". An explicit "cuda" fails without a GPU."""
-    name = (name or "auto").strip().lower()
+def total_memory() -> int:
+    """Return the bytes of the current CUDA device."""
+    return int(module("cuda").cuda.runtime.memGetInfo()[1])
+
+
+def parse(name: str | None) -> str:
+    """Check the value of `--device`."""
+    name = str(name or "auto").strip().lower()
     if name not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device must be auto, cpu or cuda, not {name!r}")
+    return name
+
+
+def choose(name: str | None = "auto") -> str:
+    """Resolve "auto", "cpu" or "cuda" to "cpu" or "cuda". An explicit "cuda" fails without a GPU."""
+    name = parse(name)
     if name == "cpu":
         return "cpu"
     reason = why_no_gpu()

@@ -1,0 +1,110 @@
+"""Who does a job's work, and with how much memory: this process, local workers or a cluster's."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from soilct import device as devices
+from soilct.errors import InputError
+from soilct.runner import allocation, cluster
+
+# What a process holds before any voxel: Python, NumPy, zarr, numba's compiler and the allocator's slack.
+BASE_BYTES = 330_000_000
+_DASK_BYTES = 60_000_000
+_CUDA_BYTES = 900_000_000
+# The client of a local cluster also surveys the scan and writes the report.
+_CLIENT_BYTES = 400_000_000
+
+
+@dataclass(frozen=True)
+class Crew:
+    """`workers` processes (0: only this one), each with `threads` and `memory` bytes, `idle` at rest."""
+
+    device: str
+    why: str
+    workers: int
+    threads: int
+    memory: int
+    idle: int
+    limit: int
+    limit_source: str
+    gpu_memory: int | None = None
+    remote: bool = False
+
+    @property
+    def room(self) -> int:
+        """Bytes that one process has for its work."""
+        return self.memory - self.idle
+
+    def limit_for(self, work: int) -> int:
+        """Return the `--max-memory` that would leave each process `work` bytes."""
+        local = self.workers and not self.remote
+        return self.workers * (work + self.idle) + _CLIENT_BYTES if local else work + self.idle
+
+    def describe(self) -> str:
+        each = f"{self.workers} worker{'s' * (self.workers > 1)} with " if self.workers else ""
+        return (
+            f"device {self.device} ({self.why}); {each}{self.threads} thread{'s' * (self.threads > 1)}; "
+            f"memory {allocation.show_bytes(self.limit)} ({self.limit_source})"
+        )
+
+
+def _idle(device: str, dask: bool) -> int:
+    return BASE_BYTES + _DASK_BYTES * dask + _CUDA_BYTES * (device == "cuda")
+
+
+def local_crew(device: str | None, max_memory: str | float | None, workers: int | None) -> Crew:
+    """Share this machine's allocation among `workers` processes."""
+    if workers is not None and (isinstance(workers, bool) or not isinstance(workers, int) or workers < 1):
+        raise InputError(f"--workers must be a whole number of at least 1, not {workers!r}")
+    chosen = devices.choose(device)
+    asked = devices.parse(device)
+    why = "as asked" if asked != "auto" else f"auto: {devices.why_no_gpu() or 'a GPU was found'}"
+    limit, source = allocation.memory()
+    if max_memory is not None and (wanted := allocation.parse_bytes(max_memory)) <= limit:
+        limit, source = wanted, "--max-memory"
+    cores = allocation.cores()
+    gpu_memory = devices.total_memory() if chosen == "cuda" else None
+    if workers is None:
+        # A caller's own arrays count too. Steps of 100 MB keep the budget the same between attempts.
+        idle = max(_idle(chosen, False), -(-allocation.resident() // 10**8) * 10**8)
+        return Crew(chosen, why, 0, cores, limit, idle, limit, source, gpu_memory)
+    cluster.require_dask()
+    if chosen == "cuda" and workers > devices.count():
+        workers = devices.count()
+        why += "; one worker per GPU"
+    memory = (limit - _CLIENT_BYTES) // workers
+    return Crew(
+        chosen, why, workers, max(cores // workers, 1), memory, _idle(chosen, True), limit, source, gpu_memory
+    )
+
+
+def remote_crew(
+    client: Any, device: str | None, max_memory: str | float | None, say: Callable[[str], None]
+) -> Crew:
+    """Plan for the smallest of a scheduler's workers. Here `max_memory` is for each of them."""
+    asked = devices.parse(device)
+    wanted = None if max_memory is None else allocation.parse_bytes(max_memory)
+    workers = cluster.describe_workers(client, asked != "cpu", say)
+    lacking = next((f"on {each['host']} {each['no_gpu']}" for each in workers if each["no_gpu"]), None)
+    if asked == "cuda" and lacking:
+        raise InputError(f"--device cuda needs a GPU for every worker, but {lacking}")
+    chosen = "cpu" if lacking else "cuda"
+    why = "as asked" if asked != "auto" else f"auto: {lacking or 'every worker has a GPU'}"
+    neighbours = Counter(each["host"] for each in workers)
+    # Dask pauses a worker at 80% of its limit.
+    limit = min(
+        int(0.8 * each["memory_limit"])
+        if each["memory_limit"]
+        else each["allocation"] // neighbours[each["host"]]
+        for each in workers
+    )
+    source = "the smallest worker"
+    if wanted is not None and wanted <= limit:
+        limit, source = wanted, "--max-memory, for each worker"
+    threads = max(each["threads"] for each in workers)
+    gpu_memory = None if lacking else min(each["gpu_memory"] for each in workers)
+    return Crew(
+        chosen, why, len(workers), threads, limit, _idle(chosen, True), limit, source, gpu_memory, True
+    )

@@ -1,0 +1,169 @@
+"""A job's folder: its lock, its `run.json`, and the list of what soilct wrote there."""
+
+import errno
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from soilct import __version__
+from soilct.errors import InputError
+from soilct.runner.records import write_atomically
+
+FORMAT, FORMAT_VERSION = "soilct-run", 1
+STATE, PRIVATE, LOG = "run.json", ".soilct", "run.log"
+
+
+def read_state(folder: Path) -> dict[str, Any] | None:
+    """Return the content of the `run.json` in `folder`, or None if soilct wrote none there."""
+    try:
+        state = json.loads((folder / STATE).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return state if isinstance(state, dict) and state.get("format") == FORMAT else None
+
+
+def check_finished(path: str | os.PathLike[str]) -> None:
+    """Refuse the folder of an unfinished run, or a store in it, whose gaps would read as label 0."""
+    path = Path(path).resolve()
+    for folder in (path, *path.parents[:2]):
+        state = read_state(folder)
+        if state is None or state.get("status") == "finished":
+            continue
+        if folder == path or path.relative_to(folder).parts[0] in state.get("outputs", ()):
+            raise InputError(
+                f"the run in {folder} is not finished (status: {state.get('status')}): "
+                "repeat its command to finish it"
+            )
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a tree, never following a link."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**new, **old}:
+            yield from _changes(old.get(key), new.get(key), f"{name}.{key}" if name else key)
+    elif old != new:
+        what = name.split(".", 1)[-1]
+        hidden = name.startswith("fingerprints") or isinstance(old, dict) or isinstance(new, dict)
+        yield f"the {what} changed" if hidden else f"{what} was {json.dumps(old)}, now {json.dumps(new)}"
+
+
+class Folder:
+    """The folder of a job with the given identity: all that its results depend on."""
+
+    def __init__(self, path: Path, identity: dict[str, Any]) -> None:
+        self.path = path
+        self.private = path / PRIVATE
+        self.identity = json.loads(json.dumps({"soilct": __version__, **identity}))
+        self.state: dict[str, Any] = {}
+        self.unlocked = False
+
+    @property
+    def work(self) -> Path:
+        """Holds the records. Starting afresh renames it, which shuts out stragglers of the old job."""
+        return self.private / f"job-{uuid.UUID(self.state['id']).hex}"
+
+    def check(self, overwrite: bool, inputs: Iterable[Path]) -> bool:
+        """Tell whether there is a job to resume. Refuse what may not be replaced. Nothing is touched."""
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file: give a new or empty folder for the output")
+        old = read_state(self.path)
+        if old is None:
+            if self.path.is_dir() and any(each.name != PRIVATE for each in self.path.iterdir()):
+                raise InputError(
+                    f"{self.path} is not empty and holds no soilct run: give a new or empty folder"
+                )
+            return False
+        if old.get("command") != self.identity.get("command"):
+            raise InputError(f"{self.path} belongs to `soilct {old.get('command')}`: give another folder")
+        for source in inputs:
+            if any(Path(source).resolve().is_relative_to(each) for each in self._written(old)):
+                raise InputError(f"the input {source} is a result in {self.path}: give another folder")
+        changes = list(_changes({key: old.get(key) for key in self.identity}, self.identity))
+        if old.get("format_version") != FORMAT_VERSION:
+            changes.append("the format changed")
+        finished = old.get("status") == "finished"
+        if old.get("status") == "clearing" or not (finished or any(self.private.glob("job-*/**/*.npz"))):
+            return False
+        if changes and not overwrite:
+            raise InputError(
+                f"{self.path} holds a different run ({'; '.join(changes[:6])}): "
+                "give another folder, or --overwrite to replace it"
+            )
+        # An unfinished job resumes even with --overwrite, so that a requeued script loses nothing.
+        return not changes and not (finished and overwrite)
+
+    def _written(self, state: dict[str, Any]) -> list[Path]:
+        """List what the job wrote. Only entries of the folder count, whatever `run.json` says."""
+        return [each for each in self.path.resolve().iterdir() if each.name in state.get("outputs", ())]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder. The system drops the lock when the process dies, so it is never stale."""
+        try:
+            self.private.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.private / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from error
+        try:
+            try:
+                if sys.platform == "win32":
+                    import msvcrt
+
+                    msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                else:
+                    import fcntl
+
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise InputError(f"another soilct process is already running in {self.path}") from None
+            except OSError:  # Some parallel file systems are mounted without locks.
+                self.unlocked = True
+            yield
+        finally:
+            os.close(descriptor)
+
+    def begin(self, resume: bool) -> None:
+        """Take up the job that is there, or remove what it wrote and start afresh."""
+        old = read_state(self.path)
+        if old is not None:
+            self.state = old
+        if not resume:
+            if old is not None:
+                self.save(status="clearing")
+                for each in self._written(old):
+                    remove(each)
+            for each in self.private.glob("job-*"):
+                remove(each)
+            self.state = {"format": FORMAT, "format_version": FORMAT_VERSION, "status": "running"}
+            self.save(**self.identity, id=str(uuid.uuid4()), outputs=[])
+        for each in self.private.glob(".*.partial"):
+            each.unlink()
+        self.work.mkdir(exist_ok=True)
+
+    def output(self, name: str) -> Path:
+        """Return the path of a result. It is listed before it is written, for `--overwrite`."""
+        if name not in self.state["outputs"]:
+            if os.path.lexists(self.path / name):
+                raise InputError(f"{self.path / name} was not written by soilct: move it away")
+            self.save(outputs=[*self.state["outputs"], name])
+        return self.path / name
+
+    def save(self, **fields: Any) -> None:
+        """Update `run.json`."""
+        self.state.update(fields)
+        write_atomically(self.path / STATE, json.dumps(self.state, indent=2) + "\n", self.private)

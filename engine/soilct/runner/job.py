@@ -1,0 +1,237 @@
+"""A job: passes of independent tasks, in a locked folder, that resume where they stopped."""
+
+import os
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from soilct import device as devices
+from soilct.errors import InputError, RunError
+from soilct.runner import allocation, cluster
+from soilct.runner.conveyor import Steps, Task, convey
+from soilct.runner.crew import Crew, local_crew, remote_crew
+from soilct.runner.folder import LOG, Folder, remove
+from soilct.runner.progress import Progress
+from soilct.runner.records import Records, write_atomically
+from soilct_kernels import threads
+
+_LIBRARIES = ("soilct", "numpy", "scipy", "numba", "torch", "cupy", "zarr", "tifffile", "distributed")
+
+
+class Job:
+    """An open job. Get one from `open_job`.
+
+    Attributes
+    ----------
+    out : Path
+        The folder.
+    device : str
+        "cpu" or "cuda", where the tasks run. With a scheduler, this process itself may have no GPU.
+    finished : bool
+        True while the job was found finished and no task has had to be redone.
+    """
+
+    def __init__(self, folder: Folder, crew: Crew, progress: Progress, client: Any, stack: ExitStack) -> None:
+        self.folder, self.crew, self.progress = folder, crew, progress
+        self.out, self.device = folder.path, crew.device
+        self.finished = folder.state["status"] == "finished"
+        self.say = progress.say
+        self._client, self._stack = client, stack
+        self._reserved = 0
+        self._started = False
+
+    @property
+    def budget(self) -> int:
+        """Bytes that one task may use. The rest is for its neighbours, being read and written."""
+        room = max(self.crew.room - self._reserved, 0) * 2 // 3
+        return min(room, self.crew.gpu_memory * 2 // 3) if self.crew.gpu_memory else room
+
+    def reserve(self, count: int) -> None:
+        """Take `count` bytes off the budget, for a library that stays loaded."""
+        self._reserved += count
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that all workers see. It outlives a stop, and goes when the job finishes."""
+        path = self.folder.work / "scratch"
+        path.mkdir(exist_ok=True)
+        return path
+
+    def clear_scratch(self) -> None:
+        remove(self.folder.work / "scratch")
+
+    def output(self, name: str) -> Path:
+        """Return the path of a result in the folder, and list it as one that `--overwrite` may remove."""
+        return self.folder.output(name)
+
+    def write_text(self, name: str, text: str) -> None:
+        """Write a result file, whole or not at all."""
+        write_atomically(self.output(name), text, self.folder.private)
+
+    def start(self) -> None:
+        """Mark the job as running, before anything in it changes."""
+        if not self._started:
+            self._started, self.finished = True, False
+            self.folder.state.pop("error", None)
+            self.folder.save(
+                status="running",
+                device=self.device,
+                workers=self.crew.workers,
+                threads=self.crew.threads,
+                max_memory=self.crew.limit,
+            )
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        """Add the wall time of a block to `seconds` in `run.json`, which sums over attempts."""
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._add_seconds("seconds", {stage: time.perf_counter() - start})
+
+    def _add_seconds(self, key: str, more: dict[str, float]) -> None:
+        seconds = self.folder.state.setdefault(key, {})
+        seconds.update({name: round(seconds.get(name, 0) + value, 4) for name, value in more.items()})
+
+    def run_pass(
+        self, name: str, task: Task, count: int, *, keep: bool = False, overlap: bool = True
+    ) -> Records:
+        """Run `task` for each index below `count` that has no sound record.
+
+        Records are found again by `name` and `count`, so `name` must hold whatever else decides how
+        the work is cut, such as a block size. They go with `scratch` unless `keep`. Without
+        `overlap`, a process holds one task at a time.
+        """
+        records = Records((self.folder.work if keep else self.scratch) / f"{name}-{count}", count)
+        records.folder.mkdir(exist_ok=True)
+        verify = getattr(task, "verify", lambda index, record: True)
+
+        def is_done(index: int) -> bool:
+            record = records.find(index)
+            return record is not None and verify(index, record)
+
+        begun = [index for index in range(count) if records.path(index).exists()]
+        done = {index for index, sound in zip(begun, threads.map(is_done, begun), strict=True) if sound}
+        todo = [index for index in range(count) if index not in done]
+        if not todo:
+            return records
+        self.start()
+        if begun:
+            damaged = len(begun) - len(done)
+            self.say(f"{name}: resuming, {len(done)}/{count} done" + f", {damaged} damaged" * bool(damaged))
+        steps = Steps(task, records)
+        client = self._workers()
+        try:
+            with self.timed(name), self.progress.counting(name, len(done), count) as advance:
+                if client is None:
+                    convey(steps, todo, overlap, advance)
+                else:
+                    cluster.distribute(client, steps, todo, overlap, self.crew.threads, advance)
+        finally:
+            self._add_seconds("busy_seconds", {f"{name}.{step}": s for step, s in steps.seconds.items()})
+        self.folder.save()
+        return records
+
+    def _workers(self) -> Any:
+        """Return the Dask client, if any. A local cluster starts only when there is work for it."""
+        if self._client is None and self.crew.workers:
+            gpus = devices.count() if self.device == "cuda" else 0
+            with self.timed("workers"):
+                local = cluster.local_client(self.crew.workers, self.crew.threads, gpus)
+                self._client = self._stack.enter_context(local)
+        return self._client
+
+    def record_versions(self) -> None:
+        loaded = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+        self.folder.save(
+            versions=self.folder.state.get("versions", {}) | loaded | {"python": platform.python_version()}
+        )
+
+
+@contextmanager
+def open_job(
+    out: str | os.PathLike[str],
+    identity: dict[str, Any],
+    *,
+    device: str | None = None,
+    max_memory: str | float | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    inputs: Iterable[Path] = (),
+    admit: Callable[[Crew], object] | None = None,
+) -> Iterator[Job]:
+    """Lock `out` and start or resume the job there. It counts as finished when the block ends normally.
+
+    Parameters
+    ----------
+    identity : dict
+        JSON values that the results depend on: "command", "parameters" and "fingerprints". A folder
+        with another identity is refused unless `overwrite`.
+    inputs : paths
+        What the job reads, which `overwrite` must not remove.
+    admit : callable, optional
+        Sees the crew before anything is touched, and raises if the job cannot fit.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("give --workers or --scheduler, not both")
+    folder = Folder(Path(os.path.expanduser(out)).absolute(), identity)
+    inputs = list(inputs)
+    folder.check(overwrite, inputs)
+    reporter = Progress(progress)
+    with ExitStack() as stack:
+        client = None
+        if scheduler is None:
+            crew = local_crew(device, max_memory, workers)
+        else:
+            cluster.require_dask()
+            client = stack.enter_context(cluster.connect(scheduler))
+            crew = remote_crew(client, device, max_memory, reporter.say)
+        if admit is not None:
+            admit(crew)
+        stack.enter_context(_system_errors_explained(folder))
+        stack.enter_context(folder.locked())
+        folder.begin(resume=folder.check(overwrite, inputs))
+        reporter.path = folder.output(LOG)
+        reporter.log(f"soilct {identity.get('command', '')} on {platform.node()}, process {os.getpid()}")
+        reporter.say(crew.describe())
+        if folder.unlocked:
+            reporter.say("warning: this file system has no locks, so a second process would not be refused")
+        stack.enter_context(_status_recorded(folder, reporter))
+        stack.enter_context(threads.limit(allocation.cores()))
+        job = Job(folder, crew, reporter, client, stack)
+        yield job
+        if not job.finished:
+            job.start()
+            job.record_versions()
+            folder.save(status="finished")
+        job.clear_scratch()
+        reporter.say(f"{'already ' * job.finished}finished: {folder.path}")
+
+
+@contextmanager
+def _system_errors_explained(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"the run in {folder.path} failed: {error}. The same command resumes it") from error
+
+
+@contextmanager
+def _status_recorded(folder: Folder, reporter: Progress) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        status = "failed" if isinstance(error, Exception) else "stopped"
+        reporter.log(f"{status}\n{traceback.format_exc()}")
+        if folder.state["status"] != "finished":
+            with suppress(OSError):
+                folder.save(status=status, **({"error": str(error)} if status == "failed" else {}))
+        raise

@@ -1,0 +1,74 @@
+"""Completion records. Progress is never inferred from the data, since an empty shard is not stored."""
+
+import io
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Record = dict[str, Any]
+_PLAIN = "values.json"
+
+
+def write_atomically(path: Path, content: str | bytes, staging: Path | None = None) -> None:
+    """Write `path` whole or not at all. The temporary file lies in `staging`, by default beside it."""
+    temporary = (staging or path.parent) / f".{path.name}.{uuid.uuid4().hex}.partial"
+    try:
+        temporary.write_bytes(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Records:
+    """The records of one pass, loaded one at a time. Each is a zip file, so damage fails its checksum."""
+
+    folder: Path
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Record]:
+        return (self[index] for index in range(self.count))
+
+    def __getitem__(self, index: int) -> Record:
+        with zipfile.ZipFile(self.path(index)) as archive:
+            record = json.loads(archive.read(_PLAIN))
+            for name in archive.namelist():
+                if name != _PLAIN:
+                    record[name.removesuffix(".npy")] = np.load(io.BytesIO(archive.read(name)))
+        return record
+
+    def path(self, index: int) -> Path:
+        return self.folder / f"{range(self.count)[index]}.npz"
+
+    def find(self, index: int) -> Record | None:
+        """Return a record, or None if it is missing or damaged."""
+        try:
+            return self[index]
+        except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
+            return None
+
+    def save(self, index: int, record: Record) -> None:
+        """Store a record of arrays and JSON values."""
+        plain, content = {}, io.BytesIO()
+        with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, value in record.items():
+                if isinstance(value, np.ndarray):
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, value, allow_pickle=False)
+                else:
+                    plain[name] = value.item() if isinstance(value, np.generic) else value
+            archive.writestr(_PLAIN, json.dumps(plain))
+        write_atomically(self.path(index), content.getvalue())

@@ -1,0 +1,88 @@
+"""Which of the files in a folder are the slices, and in what order. Only names are looked at."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePath
+
+from soilct.errors import InputError
+
+SUFFIXES = {".tif": ".tif", ".tiff": ".tif", ".png": ".png", ".bmp": ".bmp"}
+# A second series at least this share of the longest might be the one that was meant.
+RIVAL_SHARE = 0.25
+
+# Bruker's previews and projections, which it saves among the slices.
+_BY_PRODUCT = re.compile(r"_(spr|arc|pp[0-9]*|prev(iew)?([_ -]?[0-9]+)?)$|_prev_", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Slice names in order, the interval between their numbers, and the names that were left out."""
+
+    names: list[str]
+    step: int
+    skipped: list[str]
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _split(names: list[str]) -> list[list[tuple[int, str]]]:
+    """Group names that differ only in their slice number, and return each group as (number, name)."""
+    templates: dict[tuple[str, ...], list[tuple[list[int], str]]] = defaultdict(list)
+    for name in names:
+        path = PurePath(name)
+        parts = re.split("([0-9]{1,255})", name[: -len(path.suffix)].casefold())
+        templates[(*parts[::2], SUFFIXES[path.suffix.lower()])].append(
+            ([*map(int, parts[1::2])] or [0], name)
+        )
+    groups = []
+    for members in templates.values():
+        variety = [len(set(field)) for field in zip(*(numbers for numbers, _ in members), strict=True)]
+        counter = max(range(len(variety)), key=lambda field: (variety[field], field))
+        # A number that changes with the counter, such as a depth, does not tell series apart.
+        labels = [
+            field for field, count in enumerate(variety) if field != counter and 2 * count <= len(members)
+        ]
+        series = defaultdict(list)
+        for numbers, name in members:
+            series[tuple(numbers[field] for field in labels)].append((numbers[counter], name))
+        groups += [sorted(group) for group in series.values()]
+    return sorted(groups, key=lambda group: (-len(group), group[0][1]))
+
+
+def _summary(group: list[tuple[int, str]]) -> str:
+    return group[0][1] if len(group) == 1 else f"{group[0][1]} … {group[-1][1]} ({len(group)} files)"
+
+
+def find_series(names: Iterable[str], where: object) -> Series:
+    """Pick the one series of slices among file names, or raise InputError that names what is unclear."""
+    names = sorted(names)
+    images = [name for name in names if PurePath(name).suffix.lower() in SUFFIXES]
+    images = [name for name in images if not PurePath(name).name.startswith(".")]
+    images = [name for name in images if not _BY_PRODUCT.search(PurePath(name).stem)] or images
+    if not images:
+        found = f"It holds {listed(names)}." if names else "It is empty."
+        raise InputError(f"{where} has no TIFF, PNG or BMP slices. {found}")
+    main, *others = _split(images)
+    rival = len(others[0]) if others else 0
+    if rival == len(main) or rival >= max(2, RIVAL_SHARE * len(main)):
+        raise InputError(
+            f"{where} holds more than one series: {_summary(main)} and {_summary(others[0])}. "
+            "Choose one with a pattern in quotes, such as 'folder/name_*.tif'."
+        )
+    step = min((b[0] - a[0] for a, b in pairwise(main)), default=1)
+    for (a, before), (b, after) in pairwise(main):
+        if a == b:
+            raise InputError(f"{where} holds slice {a} twice: {before} and {after}.")
+        if step and b - a != step:
+            gap = f"Slice {a + step} is" if b - a == 2 * step else f"Slices {a + step} to {b - step} are"
+            if (b - a) % step:
+                raise InputError(f"The slice numbers in {where} are uneven: {after} follows {before}.")
+            raise InputError(f"{gap} missing from {where}, between {before} and {after}.")
+    chosen = [name for _, name in main]
+    return Series(chosen, step, sorted(set(names) - set(chosen)))

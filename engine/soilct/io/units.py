@@ -1,0 +1,114 @@
+"""Lengths, shapes and types, as people type them and as headers state them."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from soilct.errors import InputError
+
+# (z, y, x) in µm.
+VoxelSize = tuple[float, float, float]
+
+SMALLEST_UM, LARGEST_UM = 1e-4, 1e5
+
+_MICROMETRES = {
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-3),
+    # The second is ImageJ's escaped spelling. Case folding turns the micro sign into this Greek mu.
+    **dict.fromkeys(("um", "\\u00b5m", "μm", "micron", "micrometer", "micrometre"), 1.0),
+    **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e3),
+    **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e4),
+    **dict.fromkeys(("m", "meter", "metre"), 1e6),
+    "inch": 25_400.0,
+}
+_LENGTH = re.compile(r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*([a-wyzμ]*)[\s,;x×*]*")
+_TYPE_NAMES = {
+    "u8": "uint8",
+    "u16": "uint16",
+    "i8": "int8",
+    "i16": "int16",
+    "f32": "float32",
+    "f64": "float64",
+}
+_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+
+
+def micrometres(unit: object) -> float | None:
+    """The length of a named unit in µm, or None if it is not a unit of length."""
+    name = str(unit).strip().casefold()
+    return _MICROMETRES.get(name) or (
+        _MICROMETRES.get(name[:-1]) if len(name) > 5 and name[-1] == "s" else None
+    )
+
+
+def plausible(sizes: Sequence[float]) -> VoxelSize | None:
+    """One or three lengths in µm as a voxel size, or None if no scan could have them."""
+    if len(sizes) not in (1, 3) or not all(SMALLEST_UM <= size <= LARGEST_UM for size in sizes):
+        return None
+    # Rounding makes 0.032 mm and 32 µm the same number.
+    z, y, x = (float(f"{size:.9g}") for size in list(sizes) * (3 // len(sizes)))
+    return z, y, x
+
+
+def parse_voxel_size(value: Any) -> VoxelSize:
+    """Read `32um`, `0.032 mm` or `64,32,32um` (z, y, x). Numbers from a program are in µm."""
+    usage = "Give one length with its unit, such as 32um or 0.032mm, or three as z,y,x: 64,32,32um."
+    if isinstance(value, str):
+        text = value.strip().casefold()
+        parts = _LENGTH.findall(text) if len(text) < 200 else []
+        if len(parts) not in (1, 3) or _LENGTH.sub("", text):
+            comma = " Write decimals with a point." if "," in text else ""
+            raise InputError(f"Cannot read the voxel size {value!r}. {usage}{comma}")
+        scales = [micrometres(unit or parts[-1][1]) for _, unit in parts]
+        if None in scales:
+            raise InputError(f"The voxel size {value!r} needs a unit: nm, um, mm or cm. {usage}")
+        sizes = [
+            float(number) * (scale or math.nan) for (number, _), scale in zip(parts, scales, strict=True)
+        ]
+    else:
+        try:
+            sizes = np.asarray(value, float).ravel().tolist()
+        except (TypeError, ValueError):
+            raise InputError(f"Cannot read the voxel size {value!r}. {usage}") from None
+    if size := plausible(sizes):
+        return size
+    raise InputError(f"The voxel size {value!r} is not one or three lengths from 0.1 nm to 10 cm. {usage}")
+
+
+def format_voxel_size(size: Sequence[float]) -> str:
+    if len(set(size)) == 1:
+        return f"{size[0]:.7g} µm"
+    return " × ".join(f"{side:.7g}" for side in size) + " µm (z, y, x)"
+
+
+def parse_shape(value: Any) -> tuple[int, ...]:
+    """Read `300,676,676` or `300x676x676` (z, y, x), or a sequence of integers."""
+    parts = re.split(r"[\s,;xX×*]+", value.strip(" ()[]")) if isinstance(value, str) else np.ravel(value)
+    if len(parts) not in (2, 3) or not all(re.fullmatch("[0-9]{1,30}", str(part)) for part in parts):
+        raise InputError(
+            f"Cannot read the shape {value!r}. Give slices, rows and columns, such as 300,676,676."
+        )
+    return tuple(map(int, parts))
+
+
+def parse_dtype(value: Any) -> np.dtype:
+    """Read `uint16`, `uint16be`, `>u2` or a NumPy type. Little-endian unless it says otherwise."""
+    try:
+        if isinstance(value, str):
+            named = re.fullmatch(r"([<>]?)([a-z]{1,6}[0-9]{1,2})[-_ ]?(be|le|)", value.strip().lower())
+            if not named:
+                raise TypeError
+            order = ">" if named[1] == ">" or named[3] == "be" else "<"
+            dtype = np.dtype(_TYPE_NAMES.get(named[2], named[2]) if named[2][0] in "uif" else "O")
+            dtype = dtype.newbyteorder(order)
+        else:
+            dtype = np.dtype(value)
+        if dtype.name in _TYPES:
+            return dtype
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"Cannot read the type {value!r}. Use {', '.join(_TYPES)}; add 'be' for big-endian: uint16be."
+    )

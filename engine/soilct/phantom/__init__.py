@@ -1,0 +1,1 @@
+"""Synthetic CT scans of soil, with their true labels."""

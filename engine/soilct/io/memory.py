@@ -1,6 +1,5 @@
 """Arrays that a program hands over: NumPy, CuPy, torch, or anything that slices like them."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -35,10 +34,3 @@ class ArrayVolume(Volume):
         if self._rgb:
             part = to_grey(part, self.name)
         return np.array(part, self.dtype, order="C").reshape(z1 - z0, *self.shape[1:])
-
-    def fingerprint(self) -> str:
-        """A digest of every voxel, since an array has no time of change."""
-        digest = hashlib.sha256(repr((self.shape, self.dtype.name)).encode())
-        for z in range(len(self)):
-            digest.update(self.read(z, z + 1).data)
-        return digest.hexdigest()[:32]

@@ -59,12 +59,17 @@ def _summary(group: list[tuple[int, str]]) -> str:
     return group[0][1] if len(group) == 1 else f"{group[0][1]} … {group[-1][1]} ({len(group)} files)"
 
 
-def find_series(names: Iterable[str], where: object) -> Series:
-    """Pick the one series of slices among file names, or raise InputError that names what is unclear."""
+def find_series(names: Iterable[str], where: object, prefixes: Iterable[str] = ()) -> Series:
+    """Pick the one series of slices among file names, or raise InputError that names what is unclear.
+
+    Names that start with one of `prefixes` are preferred to all others.
+    """
     names = sorted(names)
     images = [name for name in names if PurePath(name).suffix.lower() in SUFFIXES]
     images = [name for name in images if not PurePath(name).name.startswith(".")]
     images = [name for name in images if not _BY_PRODUCT.search(PurePath(name).stem)] or images
+    starts = tuple(prefix.casefold() for prefix in prefixes)
+    images = [name for name in images if name.casefold().startswith(starts)] or images
     if not images:
         found = f"It holds {listed(names)}." if names else "It is empty."
         raise InputError(f"{where} has no TIFF, PNG or BMP slices. {found}")

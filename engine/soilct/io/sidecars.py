@@ -14,6 +14,12 @@ from soilct.io.volume import checked_shape, reading
 SUFFIXES = (".pcr", ".vgi", ".log", ".xtekct", ".pca")
 HEADER_BYTES = 1 << 20
 
+# Where each kind states the number, rows and columns of its projections.
+_PROJECTIONS = {
+    ".log": [("Acquisition", f"Number Of {what}") for what in ("Files", "Rows", "Columns")],
+    ".xtekct": [("XTekCT", key) for key in ("Projections", "DetectorPixelsY", "DetectorPixelsX")],
+    ".pca": [("CT", "NumberImages"), ("Image", "DimY"), ("Image", "DimX")],
+}
 _GE_FORMATS = {5: "<u2", 10: "<f4"}
 _VGI_KINDS = {"unsigned integer": "u", "signed integer": "i", "integer": "i", "float": "f"}
 
@@ -24,7 +30,6 @@ class RawLayout:
 
     shape: tuple[int, int, int]
     dtype: np.dtype
-    name: str | None = None
     offset: int = 0
 
 
@@ -33,7 +38,7 @@ def _plain(text: str) -> str:
 
 
 class Sidecar:
-    """Sections of `key = value` lines. Case and spacing of names do not matter, and the first value counts."""
+    """Sections of `key = value` lines. Case and spacing of names do not matter; the first value counts."""
 
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.kind = path, path.suffix.lower()
@@ -103,9 +108,34 @@ class Sidecar:
     def is_bruker(self) -> bool:
         return self.kind == ".log" and bool({"acquisition", "reconstruction"} & self.sections.keys())
 
-    @property
-    def shows_only_projections(self) -> bool:
-        return self.is_bruker and "reconstruction" not in self.sections
+    def is_named_after(self, name: str, exactly: bool = False) -> bool:
+        """Tell whether this is the header of the file `name`, or, unless `exactly`, of its series."""
+        name, stem = name.casefold(), self.path.stem.casefold()
+        if name == self.volume_name.casefold() or stem in (name, Path(name).stem):
+            return True
+        # `core1.vgi` is not the header of `core12.vol`, nor `core.pcr` of `core_2.vol`.
+        counter = "[_ -]?[0-9]+" if not stem[-1:].isdigit() else "([_ -][0-9]+|[0-9]{4,})"
+        return not exactly and bool(re.fullmatch(rf"{re.escape(stem)}{counter}\.(tiff?|png|bmp)", name))
+
+    def _shape(self, *places: tuple[str, str]) -> tuple[int, ...] | None:
+        try:
+            return tuple(self.integers(section, key)[0] for section, key in places)
+        except InputError:
+            return None
+
+    def reconstructed_shape(self) -> tuple[int, ...] | None:
+        """(z, y, x) of the reconstruction, where the header of a series of slices states it."""
+        keys = ("Sections Count", "Result Image Height (pixels)", "Result Image Width (pixels)")
+        bruker = self._shape(*(("Reconstruction", key) for key in keys))
+        return bruker or self._shape(*(("XTekCT", f"Voxels{axis}") for axis in "ZYX"))
+
+    def matches_projections(self, shape: tuple[int, ...]) -> bool:
+        """Tell whether a stack has the number and size of the projections, and not of the slices."""
+        stated = self._shape(*_PROJECTIONS[self.kind]) if self.kind in _PROJECTIONS else None
+        if not stated or shape == self.reconstructed_shape():
+            return False
+        # Some scanners take the first view again at the end.
+        return shape[1:] == stated[1:] and shape[0] - stated[0] in (0, 1)
 
     @property
     def volume_name(self) -> str:
@@ -134,4 +164,4 @@ class Sidecar:
         order = ">" if "big" in _plain(self.get("file1", "Endian") + self.get("file1", "ByteOrder")) else "<"
         (offset,) = self.integers("file1", "SkipHeader") if self.get("file1", "SkipHeader") else (0,)
         shape = checked_shape((z, y, x), self.path)
-        return RawLayout(shape, np.dtype(f"{order}{kind}{bits // 8}"), self.volume_name, offset)
+        return RawLayout(shape, np.dtype(f"{order}{kind}{bits // 8}"), offset)

@@ -173,6 +173,12 @@ class Store:
             raise RunError(f"Could not write {path}: {error.strerror}") from error
         return cls(path)
 
+    @staticmethod
+    def write_memory(shape: tuple[int, ...], dtype: DTypeLike, slab: int) -> int:
+        """Bytes that `write` holds beyond the block: the compressed shard at worst, and the next level."""
+        area, size = shape[-2] * shape[-1], np.dtype(dtype).itemsize
+        return int(1.25 * min(slab, shape[0]) * area * size) + threads.count() * (3 << 20)
+
     def span(self, index: int) -> tuple[int, int]:
         """First slice of a slab, and the one after its last."""
         return index * self.slab, min((index + 1) * self.slab, self.shape[0])

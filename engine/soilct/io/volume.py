@@ -137,13 +137,19 @@ class Volume:
 
     def _stamps(self) -> list[Any]:
         """Cheap facts that change when the content does."""
-        return [stamp(path) for path in self.paths]
+        return [stamp(path) for path in self.paths[:1]]
+
+    def _samples(self) -> Iterator[np.ndarray]:
+        """A few slices of a file; all those of an array, which has no time of change."""
+        count = FINGERPRINT_SLICES if self.paths else len(self)
+        for z in np.unique(np.linspace(0, len(self) - 1, count).round().astype(int)):
+            yield self.read(z, z + 1)
 
     def fingerprint(self) -> str:
-        """A quick digest of the shape and type, each file's size and time of change, and a few slices."""
+        """A quick digest of the shape and type, each file's size and time of change, and some voxels."""
         digest = hashlib.sha256(repr((self.shape, self.dtype.name, self.step, self._stamps())).encode())
-        for z in np.unique(np.linspace(0, self.shape[0] - 1, FINGERPRINT_SLICES).astype(int)):
-            digest.update(self.read(z, z + 1).data)
+        for sample in self._samples():
+            digest.update(sample.data)
         return digest.hexdigest()[:32]
 
     def __len__(self) -> int:

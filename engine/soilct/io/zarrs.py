@@ -1,11 +1,15 @@
 """Zarr v2 and v3 arrays and OME-Zarr images."""
 
 import contextlib
+import functools
+import itertools
 import math
 import os
 import tempfile
 import threading
+import uuid
 from collections import OrderedDict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,17 +26,22 @@ MARKERS = ("zarr.json", ".zarray", ".zgroup")
 # Decoded voxels held at once. A thicker layer of chunks goes through a temporary file.
 LAYER_BYTES = 128 << 20
 LAYERS_KEPT = 2
+MOST_FILES = 100_000
 
 
-def _folder_stamps(folder: Path) -> list[Any]:
-    """Size and time of change of a store's files: all of them, or the first few thousand."""
-    stamps: list[Any] = []
-    for parent, folders, names in os.walk(folder):
-        folders.sort()
-        stamps += [stamp(Path(parent, name)) for name in sorted(names)[:20_000] if name != ".DS_Store"]
-        if len(stamps) >= 20_000:
-            break
-    return stamps
+def is_zarr(path: Path) -> bool:
+    return any((path / marker).is_file() for marker in MARKERS)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """The files of an array in a fixed order, as many as can be listed in a few seconds."""
+
+    def walk() -> Iterator[Path]:
+        for parent, folders, names in os.walk(folder):
+            folders.sort()
+            yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+    return itertools.islice(walk(), MOST_FILES)
 
 
 class StoreVolume(Volume):
@@ -61,18 +70,32 @@ class StoreVolume(Volume):
             raise InputError(str(error)) from error
 
     def _stamps(self) -> list[Any]:
-        return _folder_stamps(self.store.path / "0")
+        return [stamp(file) for file in _files(self.store.path / "0")]
 
 
 class _Layers:
     """The layers of chunks that were decoded last, so that consecutive slabs do not decode them again."""
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
+    def __init__(self, key: str) -> None:
+        self.key, self.lock = key, threading.Lock()
         self.kept: OrderedDict[int, np.ndarray | IO[bytes]] = OrderedDict()
 
+    def trim(self, count: int) -> None:
+        while len(self.kept) > count:
+            if not isinstance(layer := self.kept.popitem(last=False)[1], np.ndarray):
+                layer.close()
+
+    def __del__(self) -> None:
+        self.trim(0)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Layers, ()
+        return _shared_layers, (self.key,)
+
+
+@functools.lru_cache(maxsize=2)
+def _shared_layers(key: str) -> _Layers:
+    """A worker unpickles the volume for each task, and all those copies share their layers."""
+    return _Layers(key)
 
 
 class ZarrVolume(Volume):
@@ -87,7 +110,7 @@ class ZarrVolume(Volume):
         self._chunks = tuple(
             1 if axis is None else min(array.chunks[axis], array.shape[axis]) for axis in axes
         )
-        self._layers = _Layers()
+        self._layers = _Layers(uuid.uuid4().hex)
 
     @property
     def read_memory(self) -> int:
@@ -137,8 +160,7 @@ class ZarrVolume(Volume):
         with self._layers.lock:
             for index, source, target in overlaps(range(z0, z1), depth):
                 if index not in kept:
-                    if len(kept) == LAYERS_KEPT:
-                        kept.popitem(last=False)
+                    self._layers.trim(LAYERS_KEPT - 1)
                     kept[index] = self._decode_layer(index)
                 kept.move_to_end(index)
                 layer = kept[index]
@@ -150,8 +172,24 @@ class ZarrVolume(Volume):
                         layer.readinto(image.data)  # type: ignore[attr-defined]
         return out
 
+    def _corner(self) -> np.ndarray:
+        """Part of the last chunk. A whole slice could cost the whole array."""
+        return self._box(slice(-1, None), slice(-16, None), slice(-16, None))
+
+    def _chunk_files(self) -> Iterator[Path]:
+        return _files(self.paths[0] / self._array.path) if self.paths else iter(())
+
+    def check(self) -> None:
+        for file in self._chunk_files():
+            if stamp(file)[0] == 0:
+                raise InputError(f"{file} is truncated: it is empty.")
+        self._corner()
+
     def _stamps(self) -> list[Any]:
-        return _folder_stamps(self.paths[0] / self._array.path) if self.paths else []
+        return [stamp(file) for file in self._chunk_files()]
+
+    def _samples(self) -> Iterator[np.ndarray]:
+        return iter([self._corner()]) if self.paths else super()._samples()
 
 
 def _axes(shape: tuple[int, ...], names: list[str] | None, name: object) -> tuple[int | None, int, int]:
@@ -185,14 +223,18 @@ def _ome_voxel_size(multiscale: dict[str, Any], axes: tuple[int | None, int, int
     return plausible([size * (unit or 0) for size, unit in zip(scale[used], units, strict=True)])
 
 
-def from_zarr(node: Any, name: object, paths: list[Path]) -> Volume:
+def _multiscale(group: Any) -> dict[str, Any] | None:
+    attributes = group.attrs.asdict()
+    return (attributes.get("ome", attributes).get("multiscales") or [None])[0]
+
+
+def _from_node(
+    node: Any, name: object, paths: list[Path], multiscale: dict[str, Any] | None = None
+) -> Volume:
     """Open a zarr array, an OME-Zarr image, or a group that holds one of them."""
     with reading(name):
-        multiscale = None
         while not hasattr(node, "shape"):
-            attributes = node.attrs.asdict()
-            if multiscales := attributes.get("ome", attributes).get("multiscales"):
-                multiscale = multiscales[0]
+            if multiscale := _multiscale(node):
                 node = node[multiscale["datasets"][0]["path"]]
                 continue
             members = sorted(key for key in node if key not in ("OME", "labels"))
@@ -210,10 +252,27 @@ def from_zarr(node: Any, name: object, paths: list[Path]) -> Volume:
     return volume
 
 
+def from_library(node: Any) -> Volume:
+    """Open a zarr array or group that a program hands over."""
+    root = getattr(node.store, "root", None)
+    paths = [root.absolute()] if isinstance(root, Path) else []
+    return _from_node(node, root or "The zarr array", paths)
+
+
 def open_zarr(path: Path) -> Volume:
     with contextlib.suppress(InputError):
         return StoreVolume(Store(path))
     import zarr
 
+    def node(folder: Path) -> Any:
+        return zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+
     with reading(path):
-        return from_zarr(zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r"), path, [path])
+        # One level of a pyramid has its axes and scale in the group above it.
+        if is_zarr(path.parent) and (multiscale := _multiscale(parent := node(path.parent))):
+            for dataset in multiscale["datasets"]:
+                if dataset["path"] == path.name:
+                    return _from_node(
+                        parent[path.name], path, [path.parent], multiscale | {"datasets": [dataset]}
+                    )
+        return _from_node(node(path), path, [path])

@@ -1,0 +1,61 @@
+"""The settings of a training, for the default network and for the paper's."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from soilct.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. With neither `epochs` nor `minutes`, the length follows the amount of data.
+
+    Attributes
+    ----------
+    paper : bool
+        The paper's network, loss and optimiser, from a random start and without augmentation.
+    window : int
+        Side of the squares that make up a batch. An epoch shows each labelled square once.
+    validation : float
+        Share of the labelled pixels to hold out.
+    """
+
+    paper: bool = False
+    mmlfr: bool = True
+    epochs: int | None = None
+    minutes: float | None = None
+    batch: int = 8
+    window: int = 96
+    learning_rate: float = 1e-3
+    validation: float = 0.15
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        limits = {
+            "epochs": (self.epochs is None or self.epochs >= 1, "at least 1"),
+            "minutes": (self.minutes is None or 0 < self.minutes < math.inf, "a number above 0"),
+            "batch": (1 <= self.batch <= 1024, "from 1 to 1024"),
+            "learning_rate": (0 < self.learning_rate <= 1, "above 0 and at most 1"),
+            "validation": (0 <= self.validation <= 0.5, "a share from 0 to 0.5"),
+            "seed": (0 <= self.seed < 2**63, "from 0 to 2^63 - 1"),
+        }
+        for name, (ok, rule) in limits.items():
+            if not ok:
+                raise InputError(f"--{name.replace('_', '-')} must be {rule}, not {getattr(self, name)}")
+
+
+# Table 1 of the MMLFR-UNet paper. Its tiles of 283 pixels are padded to 288, as they are in inference.
+PAPER = Settings(paper=True, epochs=200, batch=64, window=288, learning_rate=1e-4)
+
+
+def is_paper(preset: str | None) -> bool:
+    if preset not in (None, "paper"):
+        raise InputError(f"the only --preset is paper, not {preset!r}")
+    return preset == "paper"
+
+
+def choose_settings(preset: str | None, **options: Any) -> Settings:
+    """The preset's settings, changed by the options that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return replace(PAPER if is_paper(preset) else Settings(), **given)

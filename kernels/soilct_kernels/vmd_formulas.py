@@ -30,12 +30,20 @@ def update_mode(
     near_x = -x if side < f32(0) else x
     dy = near_y - centre_y
     dx = near_x - centre_x
-    free = residual + gain
-    new = free / (f32(1) + alpha * (dy * dy + dx * dx))
-    energy = power * new * new
+    spare = residual + gain
+    updated = spare / (f32(1) + alpha * (dy * dy + dx * dx))
+    energy = power * updated * updated
     oriented = f32(0) if side == f32(0) else energy
-    step = new - gain
-    return new, free - new, energy, oriented, oriented * near_y, oriented * near_x, power * step * step
+    step = updated - gain
+    return (
+        updated,
+        spare - updated,
+        energy,
+        oriented,
+        oriented * near_y,
+        oriented * near_x,
+        power * step * step,
+    )
 
 
 def update_multiplier(multiplier: Real, residual: Real, tau: Real) -> Real:

@@ -29,8 +29,9 @@ class ArrayVolume(Volume):
         super().__init__("The array", shape[:-1] if self._rgb else shape, dtype, [])
         self._array, self._leading = array, shape[: -3 if self._rgb else -2]
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
+    def _fill(self, z0: int, out: np.ndarray) -> None:
+        z1 = z0 + len(out)
         part = _on_host(self._array[(*(0 if side == 1 else slice(z0, z1) for side in self._leading), ...)])
         if self._rgb:
             part = to_grey(part, self.name)
-        return np.array(part, self.dtype, order="C").reshape(z1 - z0, *self.shape[1:])
+        out[...] = part

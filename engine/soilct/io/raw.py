@@ -19,8 +19,8 @@ class RawVolume(Volume):
         super().__init__(path, shape, dtype, [path])
         self._offset, self._swapped = offset, not dtype.isnative
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
-        out = self._empty(z1 - z0)
+    def _fill(self, z0: int, out: np.ndarray) -> None:
+        z1 = z0 + len(out)
         flat, piece = out.reshape(-1), PIECE_BYTES // self.dtype.itemsize
 
         def fill(start: int) -> None:
@@ -34,7 +34,6 @@ class RawVolume(Volume):
                 part[:] = part.view(self.dtype.newbyteorder())
 
         threads.map(fill, range(0, flat.size, piece))
-        return out
 
 
 def open_raw(path: Path, shape: tuple[int, ...], dtype: np.dtype, told_by: str, offset: int = 0) -> RawVolume:

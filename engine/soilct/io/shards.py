@@ -1,41 +1,45 @@
-"""Zarr v3 arrays with one shard a slab, compressed with Zstandard and guarded by CRC32C.
+"""Zarr v3 arrays with one shard a slab, compressed with Blosc-Zstandard and guarded by CRC32C.
 
-Shards are coded here, not by zarr, because its writes are neither atomic over a damaged shard nor spread
-over our threads, and a missing shard must be an error instead of zeros.
+Shards are coded here, not by zarr, which takes about twice the time, cannot overwrite a damaged shard,
+and reads a missing one as zeros.
 """
 
-import itertools
+import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import google_crc32c
-import imagecodecs
 import numpy as np
 
 from soilct.errors import RunError
+from soilct.io import codecs
+from soilct.io.chunks import Piece, Position, Triple, gather, shares
 from soilct.io.paths import replacing
 from soilct_kernels import threads
 
-Triple = tuple[int, int, int]
-
 CHUNK_SIDE = 512
 CHUNK_BYTES = 1 << 20
-ZSTD_LEVEL = 1
+# A shard is written by one more thread for each this many bytes.
+WRITE_BYTES = 4 << 20
+# The offset and length of a chunk that a shard does not hold.
+ABSENT = 2**64 - 1
 
 
-def _sealed(data: bytes) -> bytes:
-    return data + google_crc32c.value(data).to_bytes(4, "little")
+def read_table(file: IO[bytes], grid: Position) -> np.ndarray:
+    """Offset and length of each chunk, from the end of a shard."""
+    size = 16 * math.prod(grid) + 4
+    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+    return np.frombuffer(codecs.read_sealed(file, size)[0], "<u8").reshape(*grid, 2)
 
 
-def _unsealed(data: bytes) -> bytes:
-    body = data[:-4]
-    if len(data) <= 4 or google_crc32c.value(body) != int.from_bytes(data[-4:], "little"):
-        raise ValueError("its checksum is wrong")
-    return body
+def _token(seals: Iterable[bytes]) -> str:
+    return f"{zlib.crc32(b''.join(seals)):08x}"
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class ShardedArray:
     dtype: np.dtype
     slab: int
 
-    @property
+    @cached_property
     def chunks(self) -> Triple:
         """Chunks of about 1 MB that tile a slice with little padding."""
         rows, columns = (-(-side // -(-side // CHUNK_SIDE)) for side in self.shape[1:])
@@ -58,7 +62,7 @@ class ShardedArray:
             depth *= 2
         return depth, rows, columns
 
-    @property
+    @cached_property
     def grid(self) -> Triple:
         """Chunks along each axis of a shard."""
         depth, rows, columns = self.chunks
@@ -67,11 +71,10 @@ class ShardedArray:
     def metadata(self) -> dict[str, Any]:
         """The content of the array's zarr.json."""
         plain, checksum = {"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}
-        zstd = {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
         shard = [count * side for count, side in zip(self.grid, self.chunks, strict=True)]
         sharding = {
             "chunk_shape": list(self.chunks),
-            "codecs": [plain, zstd, checksum],
+            "codecs": [plain, codecs.blosc_metadata(self.dtype), checksum],
             "index_codecs": [plain, checksum],
             "index_location": "end",
         }
@@ -91,79 +94,88 @@ class ShardedArray:
     def shard_path(self, index: int) -> Path:
         return self.path / "c" / str(index) / "0" / "0"
 
-    def write(self, index: int, block: np.ndarray) -> int:
-        """Replace a shard in one step, and return its `checksum`."""
-        chunks, little = self.chunks, self.dtype.newbyteorder("<")
+    def encode(self, block: np.ndarray, position: Position) -> tuple[bytes, bytes]:
+        """One chunk of a slab and its seal; both are empty past the volume's end."""
+        part = block[tuple(slice(i * n, (i + 1) * n) for i, n in zip(position, self.chunks, strict=True))]
+        if not part.size:
+            return b"", b""
+        chunk = (np.empty if part.shape == self.chunks else np.zeros)(
+            self.chunks, self.dtype.newbyteorder("<")
+        )
+        chunk[tuple(map(slice, part.shape))] = part
+        data = codecs.compress(chunk)
+        return data, codecs.seal(data)
 
-        def encode(position: tuple[int, ...]) -> bytes:
-            part = block[tuple(slice(i * n, (i + 1) * n) for i, n in zip(position, chunks, strict=True))]
-            if not part.size:
-                return b""
-            if part.shape != chunks:
-                part = np.pad(part, [(0, n - have) for n, have in zip(chunks, part.shape, strict=True)])
-            return _sealed(imagecodecs.zstd_encode(np.ascontiguousarray(part, little), level=ZSTD_LEVEL))
-
-        parts = threads.map(encode, list(np.ndindex(self.grid)))
-        lengths = np.array([len(part) for part in parts], "<u8")
-        table = np.stack([lengths.cumsum() - lengths, lengths], axis=1).astype("<u8")
-        table[lengths == 0] = np.iinfo(np.uint64).max
-        target, checksum = self.shard_path(index), 0
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as temporary, open(temporary, "wb") as file:
-            for part in [*parts, _sealed(table.tobytes())]:
-                file.write(part)
-                checksum = zlib.crc32(part, checksum)
-        return checksum
-
-    def checksum(self, index: int) -> int:
-        """CRC-32 of a shard's file. CRC32C would be blind here, over bytes that end in their own CRC32C."""
-        checksum = 0
-        with open(self.shard_path(index), "rb") as file:
-            while part := file.read(CHUNK_BYTES):
-                checksum = zlib.crc32(part, checksum)
-        return checksum
+    @contextmanager
+    def _shard(self, index: int) -> Iterator[tuple[IO[bytes], np.ndarray]]:
+        try:
+            with open(self.shard_path(index), "rb", buffering=0) as file:
+                yield file, read_table(file, self.grid)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise RunError(f"{self.shard_path(index)} is missing or damaged: {reason}") from error
 
     def table(self, index: int) -> np.ndarray:
-        """Offset and length of each chunk of a shard."""
-        size = 16 * int(np.prod(self.grid)) + 4
-        try:
-            with open(self.shard_path(index), "rb") as file:
-                file.seek(max(0, os.fstat(file.fileno()).st_size - size))
-                return np.frombuffer(_unsealed(file.read()), "<u8").reshape(*self.grid, 2)
-        except (OSError, ValueError) as error:
-            raise self._damaged(index, error) from error
+        with self._shard(index) as (_, table):
+            return table
 
-    def read(self, spans: list[range]) -> np.ndarray:
-        """Decode the box given by one range of step 1 for each axis."""
-        out = np.empty([len(span) for span in spans], self.dtype)
-        if not out.size:
-            return out
-        chunks, deep, little = self.chunks, self.grid[0], self.dtype.newbyteorder("<")
-        shards = range(spans[0].start // self.slab, (spans[0].stop - 1) // self.slab + 1)
-        tables = {index: self.table(index) for index in shards}
+    def token(self, index: int) -> str:
+        """What `write_shards` returned for this shard, after checking every chunk against its seal."""
 
-        def decode(pieces: tuple[tuple[int, slice, slice], ...]) -> None:
-            (k, j, i), source, target = zip(*pieces, strict=True)
-            offset, length = tables[k // deep][k % deep, j, i].tolist()
-            try:
-                with open(self.shard_path(k // deep), "rb") as file:
-                    file.seek(offset)
-                    data = imagecodecs.zstd_decode(_unsealed(file.read(length)))
-            except (OSError, ValueError) as error:
-                raise self._damaged(k // deep, error) from error
-            out[target] = np.frombuffer(data, little).reshape(chunks)[source]
+        def seals(places: Sequence[list[int]]) -> bytes:
+            with self._shard(index) as (file, _):
+                return b"".join(codecs.read_sealed(file, length, offset)[1] for offset, length in places)
 
-        threads.map(decode, list(itertools.product(*map(overlaps, spans, chunks))))
-        return out
+        places = [place for place in self.table(index).reshape(-1, 2).tolist() if place[0] != ABSENT]
+        return _token(threads.map(seals, shares(places)))
 
-    def _damaged(self, index: int, error: Exception) -> RunError:
-        reason = getattr(error, "strerror", None) or error
-        return RunError(f"{self.shard_path(index)} is missing or damaged: {reason}")
+    def read(self, corner: Position, out: np.ndarray) -> None:
+        """Fill `out` with the box that starts at `corner`."""
+        deep, chunks = self.grid[0], self.chunks
+
+        def fill(pieces: Sequence[Piece]) -> None:
+            chunk = np.empty(chunks, self.dtype.newbyteorder("<"))
+            for index, within in groupby(pieces, lambda piece: piece[0][0] // deep):
+                with self._shard(index) as (file, table):
+                    for (k, j, i), box, target in within:
+                        offset, length = table[k % deep, j, i].tolist()
+                        codecs.decompress("blosc", codecs.read_sealed(file, length, offset)[0], chunk)
+                        target[...] = chunk[box]
+
+        gather(out, corner, chunks, fill)
 
 
-def overlaps(span: range, side: int) -> Iterator[tuple[int, slice, slice]]:
-    """Yield each chunk that `span` touches, with the common part in the chunk's and the span's indices."""
-    for index in range(span.start // side, (span.stop - 1) // side + 1):
-        origin = index * side
-        start, stop = max(span.start, origin), min(span.stop, origin + side)
-        yield index, slice(start - origin, stop - origin), slice(start - span.start, stop - span.start)
+def write_shards(index: int, arrays: list[ShardedArray], blocks: list[np.ndarray]) -> str:
+    """Replace shard `index` of each array in one step, and return their tokens joined.
+
+    The chunks of all levels share the threads, and the bytes do not depend on the number of threads.
+    """
+
+    def write(run: tuple[Path, int, list[tuple[bytes, bytes]]]) -> None:
+        path, offset, parts = run
+        with open(path, "r+b") as file:
+            file.seek(offset)
+            file.writelines(data for part in parts for data in part)
+
+    places = [(level, position) for level, array in enumerate(arrays) for position in np.ndindex(array.grid)]
+    encoded = iter(threads.map(lambda place: arrays[place[0]].encode(blocks[place[0]], place[1]), places))
+    runs, token = [], ""
+    with ExitStack() as stack:
+        for array in arrays:
+            parts = [next(encoded) for _ in range(math.prod(array.grid))]
+            token += _token(seal for _, seal in parts)
+            lengths = np.array([len(data) + len(seal) for data, seal in parts], "<u8")
+            offsets = [0, *lengths.cumsum().tolist()]
+            table = np.stack([np.array(offsets[:-1], "<u8"), lengths], axis=1)
+            table[lengths == 0] = ABSENT
+            parts.append((table.tobytes(), codecs.seal(table.tobytes())))
+            array.shard_path(index).parent.mkdir(parents=True, exist_ok=True)
+            temporary = stack.enter_context(replacing(array.shard_path(index)))
+            temporary.touch()
+            for _, group in groupby(
+                range(len(parts)), [offset // WRITE_BYTES for offset in offsets].__getitem__
+            ):
+                members = list(group)
+                runs.append((temporary, offsets[members[0]], [parts[i] for i in members]))
+        threads.map(write, runs)
+    return token

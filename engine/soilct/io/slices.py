@@ -74,8 +74,8 @@ class SliceVolume(Volume):
             expected = describe(self.shape[1:], self.dtype)
             raise InputError(f"{path} is {describe(*layout)}, but {self.names[0]} is {expected}.")
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
-        out = self._empty(z1 - z0)
+    def _fill(self, z0: int, out: np.ndarray) -> None:
+        z1 = z0 + len(out)
 
         def fill(z: int) -> None:
             path = self._folder / self.names[z]
@@ -92,7 +92,6 @@ class SliceVolume(Volume):
                 out[z - z0] = to_grey(decode(data), path)
 
         threads.map(fill, range(z0, z1))
-        return out
 
     def check(self) -> None:
         layouts = threads.map(_layout, [self._folder / name for name in self.names])

@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +10,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from soilct.errors import InputError, RunError
+from soilct.io.chunks import Triple, destination
 from soilct.io.paths import replacing
-from soilct.io.shards import ShardedArray, Triple
+from soilct.io.shards import ShardedArray, write_shards
 from soilct.labels import Legend
 from soilct_kernels import threads
 
 COARSEST_SIDE = 256
+_BAND_PIXELS = 1 << 16
 
 
 def slab_depth(shape: tuple[int, ...]) -> int:
     """Slices in a slab: 16 for a whole core's slices, up to 64 for small ones, fewer past 4096²."""
     area = shape[-2] * shape[-1]
-    for depth, most in (
-        (64, 1 << 24),
-        (32, 1 << 24),
-        (16, 1 << 28),
-        (8, 1 << 28),
-        (4, 1 << 28),
-        (2, 1 << 28),
-    ):
-        if depth * area <= most:
-            return depth
-    return 1
+    fitting = (depth for depth in (64, 32, 16, 8, 4, 2) if depth * area <= 1 << (24 if depth > 16 else 28))
+    return next(fitting, 1)
 
 
 def _factors(shape: Triple, slab: int) -> list[Triple]:
@@ -51,23 +45,22 @@ def _levels(path: Path, shape: Triple, dtype: np.dtype, slab: int) -> list[Shard
     ]
 
 
-def _halved(block: np.ndarray, step: int, labels: bool) -> np.ndarray:
-    """Halve y and x, and divide z by `step`. Labels are sampled, grey values averaged."""
+def _halved(block: np.ndarray, step: int) -> np.ndarray:
+    """Average over 2×2 pixels and `step` slices, which is 1 or 2."""
     out = np.empty([-(-n // s) for n, s in zip(block.shape, (step, 2, 2), strict=True)], block.dtype)
+    band = max(1, _BAND_PIXELS // out.shape[2])
 
-    def sample(z: int) -> None:
-        out[z] = block[z * step, ::2, ::2]
-
-    def average(z: int) -> None:
-        part = block[z * step : (z + 1) * step]
+    def average(corner: tuple[int, int]) -> None:
+        z, y = corner
+        part = block[z * step : (z + 1) * step, 2 * y : 2 * (y + band)]
         total = np.add(part[0], part[-1], dtype=np.promote_types(block.dtype, np.float32))
         if total.shape[0] % 2 or total.shape[1] % 2:
             total = np.pad(total, [(0, side % 2) for side in total.shape], mode="edge")
         total = total[::2] + total[1::2]
         mean = (total[:, ::2] + total[:, 1::2]) / 8
-        out[z] = mean if block.dtype.kind == "f" else np.rint(mean)
+        out[z, y : y + band] = mean if block.dtype.kind == "f" else np.rint(mean)
 
-    threads.map(sample if labels else average, range(len(out)))
+    threads.map(average, product(range(len(out)), range(0, out.shape[1], band)))
     return out
 
 
@@ -175,9 +168,9 @@ class Store:
 
     @staticmethod
     def write_memory(shape: tuple[int, ...], dtype: DTypeLike, slab: int) -> int:
-        """Bytes that `write` holds beyond the block: the compressed shard at worst, and the next level."""
+        """Bytes that `write` holds beyond the block: the compressed shards at worst, and the coarser levels."""
         area, size = shape[-2] * shape[-1], np.dtype(dtype).itemsize
-        return int(1.25 * min(slab, shape[0]) * area * size) + threads.count() * (3 << 20)
+        return int(1.35 * min(slab, shape[0]) * area * size) + threads.count() * (3 << 20)
 
     def span(self, index: int) -> tuple[int, int]:
         """First slice of a slab, and the one after its last."""
@@ -191,22 +184,20 @@ class Store:
         z0, z1 = self.span(index)
         if index < 0 or block.shape != (z1 - z0, *self.shape[1:]) or block.dtype != self.dtype:
             raise ValueError(f"{block.shape} {block.dtype} is not slab {index} of {self.shape} {self.dtype}")
-        checksums = []
+        blocks = [block]
+        for finer, (z, y, x) in pairwise(self.factors):
+            # A mean of labels would be another label.
+            blocks.append(_halved(blocks[-1], z // finer[0]) if self.legend is None else block[::z, ::y, ::x])
         try:
-            for level, array in enumerate(self._arrays):
-                if level:
-                    step = self.factors[level][0] // self.factors[level - 1][0]
-                    block = _halved(block, step, labels=self.legend is not None)
-                checksums.append(array.write(index, block))
+            return write_shards(index, self._arrays, blocks)
         except OSError as error:
             raise RunError(f"Could not write {self.path}: {error.strerror}") from error
-        return "".join(f"{checksum:08x}" for checksum in checksums)
 
     def verify(self, index: int, token: str) -> bool:
         """Tell whether every shard of a slab still holds the bytes that `write` put there."""
         try:
-            return token == "".join(f"{array.checksum(index):08x}" for array in self._arrays)
-        except OSError:
+            return token == "".join(array.token(index) for array in self._arrays)
+        except RunError:
             return False
 
     def check(self) -> None:
@@ -214,15 +205,27 @@ class Store:
         threads.map(self._arrays[0].table, range(self.slabs))
 
     def read(
-        self, z0: int, z1: int, level: int = 0, *, rows: slice = slice(None), columns: slice = slice(None)
+        self,
+        z0: int,
+        z1: int,
+        level: int = 0,
+        *,
+        rows: slice = slice(None),
+        columns: slice = slice(None),
+        out: np.ndarray | None = None,
     ) -> np.ndarray:
         """Read slices z0 to z1 of a level, in that level's indices, decoding only the chunks in the box.
 
-        A missing or damaged shard raises RunError.
+        With `out`, the result is its first slices. A missing or damaged shard raises RunError.
         """
         array = self._arrays[level]
-        box = (slice(z0, z1), rows, columns)
-        return array.read([range(side)[part] for side, part in zip(array.shape, box, strict=True)])
+        box = (slice(max(z0, 0), max(z1, 0)), rows, columns)
+        spans = [range(side)[part] for side, part in zip(array.shape, box, strict=True)]
+        if any(span.step != 1 for span in spans):
+            raise ValueError("rows and columns take no step")
+        out = destination(out, [len(span) for span in spans], self.dtype)
+        array.read(tuple(span.start for span in spans), out)
+        return out
 
     def array(self, level: int = 0) -> Any:
         """Open a level as a read-only zarr array."""

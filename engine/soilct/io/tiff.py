@@ -73,8 +73,8 @@ class PagedVolume(Volume):
             )
         return page
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
-        out, hands = self._empty(z1 - z0), min(threads.count(), z1 - z0)
+    def _fill(self, z0: int, out: np.ndarray) -> None:
+        z1, hands = z0 + len(out), min(threads.count(), len(out))
 
         def fill(first: int) -> None:
             with open_tiff(self.paths[0]) as tiff:
@@ -83,7 +83,6 @@ class PagedVolume(Volume):
                         read_page(self._page(tiff, z), out[z - z0], name.replace("p", "P", 1))
 
         threads.map(fill, range(hands))
-        return out
 
     def check(self) -> None:
         with open_tiff(self.paths[0]) as tiff:
@@ -99,9 +98,9 @@ class PlanarVolume(Volume):
     def read_memory(self) -> int:
         return 2 * len(self) * self.slice_bytes
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
+    def _fill(self, z0: int, out: np.ndarray) -> None:
         with open_tiff(self.paths[0]) as tiff:
-            return np.array(tiff.pages.first.asarray()[z0:z1], self.dtype)
+            out[...] = tiff.pages.first.asarray()[z0 : z0 + len(out)]
 
 
 def _page_offsets(tiff: Any, path: Path) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from soilct.errors import InputError
+from soilct.io.chunks import destination
 from soilct.io.units import VoxelSize
 
 MAX_SIDE = 32_768
@@ -116,16 +117,16 @@ class Volume:
     def read_memory(self) -> int:
         return 0
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
+    def _fill(self, z0: int, out: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _empty(self, count: int) -> np.ndarray:
-        return np.empty((count, *self.shape[1:]), self.dtype)
-
-    def read(self, z0: int, z1: int) -> np.ndarray:
-        """Return slices z0 to z1, cut to the volume's depth, as a new C-contiguous array."""
+    def read(self, z0: int, z1: int, *, out: np.ndarray | None = None) -> np.ndarray:
+        """Return slices z0 to z1, cut to the volume's depth, in a new array or the first slices of `out`."""
         z0, z1 = max(int(z0), 0), min(int(z1), self.shape[0])
-        return self._read(z0, z1) if z0 < z1 else self._empty(0)
+        out = destination(out, (max(z1 - z0, 0), *self.shape[1:]), self.dtype)
+        if len(out):
+            self._fill(z0, out)
+        return out
 
     def slice_name(self, z: int) -> str:
         """What to call slice z in a message."""
@@ -172,7 +173,7 @@ class Volume:
             self.read(z, z + len(span[i * batch :][:batch]))[within].copy()
             for i, z in enumerate(span[::batch])
         ]
-        return np.concatenate(parts or [self._empty(0)[within]])
+        return np.concatenate(parts or [self.read(0, 0)[within]])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.read(0, len(self)), dtype)

@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from soilct.errors import InputError, RunError
-from soilct.io.shards import overlaps
+from soilct.io.chunks import overlaps
 from soilct.io.store import Store
 from soilct.io.units import VoxelSize, micrometres, plausible
 from soilct.io.volume import Volume, reading, stamp
@@ -57,9 +57,9 @@ class StoreVolume(Volume):
     def read_memory(self) -> int:
         return threads.count() * (4 << 20)
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
+    def _fill(self, z0: int, out: np.ndarray) -> None:
         try:
-            return self.store.read(z0, z1).astype(self.dtype, copy=False)
+            self.store.read(z0, z0 + len(out), out=out)
         except RunError as error:
             raise InputError(str(error)) from error
 
@@ -151,12 +151,13 @@ class ZarrVolume(Volume):
             ) from error
         return file
 
-    def _read(self, z0: int, z1: int) -> np.ndarray:
-        depth = self._chunks[0]
+    def _fill(self, z0: int, out: np.ndarray) -> None:
+        depth, z1 = self._chunks[0], z0 + len(out)
         aligned = z0 % depth == 0 and (z1 % depth == 0 or z1 == len(self))
         if aligned and z0 // depth not in self._layers.kept:
-            return self._box(slice(z0, z1), slice(None), slice(None))
-        out, kept = self._empty(z1 - z0), self._layers.kept
+            out[...] = self._box(slice(z0, z1), slice(None), slice(None))
+            return
+        kept = self._layers.kept
         with self._layers.lock:
             for index, source, target in overlaps(range(z0, z1), depth):
                 if index not in kept:
@@ -170,7 +171,6 @@ class ZarrVolume(Volume):
                     layer.seek(source.start * self.slice_bytes)
                     for image in out[target]:
                         layer.readinto(image.data)  # type: ignore[attr-defined]
-        return out
 
     def _corner(self) -> np.ndarray:
         """Part of the last chunk. A whole slice could cost the whole array."""

@@ -1,0 +1,55 @@
+"""Compressors and checksums of zarr chunks. All release the GIL and write into the caller's memory."""
+
+from typing import IO, Any
+
+import google_crc32c
+import imagecodecs
+import numpy as np
+
+COMPRESSORS = ("blosc", "zstd", "gzip", "zlib")
+_BLOCK_BYTES = 1 << 18
+
+
+def blosc_metadata(dtype: np.dtype) -> dict[str, Any]:
+    """What `compress` does, as a zarr v3 codec."""
+    settings = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": _BLOCK_BYTES}
+    return {"name": "blosc", "configuration": settings | {"typesize": dtype.itemsize}}
+
+
+def compress(chunk: np.ndarray) -> bytes:
+    return imagecodecs.blosc_encode(
+        chunk, 1, compressor="zstd", shuffle=1, typesize=chunk.itemsize, blocksize=_BLOCK_BYTES, numthreads=1
+    )
+
+
+def decompress(compressor: str | None, data: bytes, out: np.ndarray) -> None:
+    """Fill the C-contiguous `out` exactly, or raise ValueError."""
+    flat = out.reshape(-1).view(np.uint8)
+    if compressor is None:
+        flat[:] = np.frombuffer(data, np.uint8).reshape(flat.shape)
+        return
+    # Blosc trusts the length in its header, and would read past the end of a truncated chunk.
+    if compressor == "blosc" and (len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data)):
+        raise ValueError("a chunk is cut short")
+    options = {"numthreads": 1} if compressor == "blosc" else {}
+    try:
+        length = len(getattr(imagecodecs, f"{compressor}_decode")(data, out=flat, **options))
+    except RuntimeError as error:
+        raise ValueError(str(error)) from error
+    if length != len(flat):
+        raise ValueError("a chunk is cut short")
+
+
+def seal(data: bytes) -> bytes:
+    """The CRC32C that follows `data` in a file."""
+    return google_crc32c.value(data).to_bytes(4, "little")
+
+
+def read_sealed(file: IO[bytes], length: int, offset: int | None = None) -> tuple[bytes, bytes]:
+    """Read data and the seal that ends them, or raise ValueError if they do not match."""
+    if offset is not None:
+        file.seek(offset)
+    data, found = file.read(max(length - 4, 0)), file.read(4)
+    if not data or seal(data) != found:
+        raise ValueError("its checksum is wrong")
+    return data, found

@@ -7,8 +7,10 @@ from soilct.cli import options
 
 def denoise(
     source: options.Source,
-    out: Annotated[str, typer.Argument(metavar="OUT", help="A folder, for denoised.ome.zarr.")],
-    modes: Annotated[bool, typer.Option("--modes", help="Also write each mode: mode_1.ome.zarr, ...")] = False,
+    out: Annotated[str, typer.Argument(metavar="OUT", help="The OME-Zarr store to write, or to resume.")],
+    modes: Annotated[
+        bool, typer.Option("--modes", help="Also write each mode, as OUT/mode_1.ome.zarr and so on.")
+    ] = False,
     preset: options.Preset = None,
     mmlfr_modes: options.MmlfrModes = None,
     mmlfr_alpha: options.MmlfrAlpha = None,
@@ -31,6 +33,9 @@ def denoise(
 ) -> None:
     """Denoise a scan by MMLFR. Repeat the command to resume."""
     given: dict[str, Any] = options.given(locals())
+    from soilct.config import gather
     from soilct.runner.denoising import denoise_scan
 
-    denoise_scan(**given)
+    for name in ("source", "out", "modes"):
+        given.pop(name, None)
+    denoise_scan(source, out, modes, **{"quiet": False} | gather(given))

@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from typing import Any
 
 from soilct import __version__
 from soilct.errors import InputError
+from soilct.io.paths import remove
 from soilct.runner.records import write_atomically
 
 FORMAT, FORMAT_VERSION = "soilct-run", 1
@@ -42,12 +42,11 @@ def check_finished(path: str | os.PathLike[str]) -> None:
             )
 
 
-def remove(path: Path) -> None:
-    """Delete a file or a tree, never following a link."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def absolute(out: str | os.PathLike[str]) -> Path:
+    """Return the output folder that a user named."""
+    if not isinstance(out, str | os.PathLike) or not os.fspath(out).strip():
+        raise InputError(f"the output must be the path of a folder, not {out!r}")
+    return Path(os.path.expanduser(out)).absolute()
 
 
 def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:

@@ -12,14 +12,21 @@ from typing import Any
 
 from soilct import device as devices
 from soilct.errors import InputError, RunError
+from soilct.io.paths import remove
+from soilct.io.store import COARSEST_SIDE, Store, slab_depth
+from soilct.io.volume import MAX_SIDE, Volume
+from soilct.labels import Legend
 from soilct.runner import allocation, cluster
 from soilct.runner.conveyor import Steps, Task, convey
 from soilct.runner.crew import Crew, local_crew, remote_crew
-from soilct.runner.folder import LOG, Folder, remove
+from soilct.runner.folder import LOG, Folder, absolute
 from soilct.runner.progress import Progress
 from soilct.runner.records import Records, write_atomically
 from soilct_kernels import threads
 
+# Of a process's memory, one task may use this share. The rest is for those being read and written.
+TASK_SHARE = 2 / 3
+_MOST_LEVELS = (MAX_SIDE // COARSEST_SIDE).bit_length()
 _LIBRARIES = ("soilct", "numpy", "scipy", "numba", "torch", "cupy", "zarr", "tifffile", "distributed")
 
 
@@ -47,9 +54,9 @@ class Job:
 
     @property
     def budget(self) -> int:
-        """Bytes that one task may use. The rest is for its neighbours, being read and written."""
-        room = max(self.crew.room - self._reserved, 0) * 2 // 3
-        return min(room, self.crew.gpu_memory * 2 // 3) if self.crew.gpu_memory else room
+        """Bytes that one task may use."""
+        room = int(max(self.crew.room - self._reserved, 0) * TASK_SHARE)
+        return min(room, int(self.crew.gpu_memory * TASK_SHARE)) if self.crew.gpu_memory else room
 
     def reserve(self, count: int) -> None:
         """Take `count` bytes off the budget, for a library that stays loaded."""
@@ -68,6 +75,16 @@ class Job:
     def output(self, name: str) -> Path:
         """Return the path of a result in the folder, and list it as one that `--overwrite` may remove."""
         return self.folder.output(name)
+
+    def store(self, name: str | None, like: Volume, dtype: type, legend: Legend | None = None) -> Store:
+        """Return a store with the geometry of a scan, keeping its slabs. None is the folder itself."""
+        if name is None:
+            for entry in ("zarr.json", *map(str, range(_MOST_LEVELS))):
+                self.output(entry)
+        path, slab = self.out if name is None else self.output(name), slab_depth(like.shape)
+        return Store.create(
+            path, like.shape, dtype, slab=slab, voxel_size=like.voxel_size, legend=legend, step=like.step
+        )
 
     def write_text(self, name: str, text: str) -> None:
         """Write a result file, whole or not at all."""
@@ -100,13 +117,20 @@ class Job:
         seconds.update({name: round(seconds.get(name, 0) + value, 4) for name, value in more.items()})
 
     def run_pass(
-        self, name: str, task: Task, count: int, *, keep: bool = False, overlap: bool = True
+        self,
+        name: str,
+        task: Task,
+        count: int,
+        *,
+        keep: bool = False,
+        overlap: bool = True,
+        here: bool = False,
     ) -> Records:
         """Run `task` for each index below `count` that has no sound record.
 
         Records are found again by `name` and `count`, so `name` must hold whatever else decides how
         the work is cut, such as a block size. They go with `scratch` unless `keep`. Without
-        `overlap`, a process holds one task at a time.
+        `overlap`, a process holds one task at a time. `here` keeps the pass off the workers.
         """
         records = Records((self.folder.work if keep else self.scratch) / f"{name}-{count}", count)
         records.folder.mkdir(exist_ok=True)
@@ -126,7 +150,7 @@ class Job:
             damaged = len(begun) - len(done)
             self.say(f"{name}: resuming, {len(done)}/{count} done" + f", {damaged} damaged" * bool(damaged))
         steps = Steps(task, records)
-        client = self._workers()
+        client = None if here else self._workers()
         try:
             with self.timed(name), self.progress.counting(name, len(done), count) as advance:
                 if client is None:
@@ -166,7 +190,7 @@ def open_job(
     overwrite: bool = False,
     progress: bool = False,
     inputs: Iterable[Path] = (),
-    admit: Callable[[Crew], object] | None = None,
+    admit: Callable[[Crew], str | None] | None = None,
 ) -> Iterator[Job]:
     """Lock `out` and start or resume the job there. It counts as finished when the block ends normally.
 
@@ -178,11 +202,11 @@ def open_job(
     inputs : paths
         What the job reads, which `overwrite` must not remove.
     admit : callable, optional
-        Sees the crew before anything is touched, and raises if the job cannot fit.
+        Sees the crew before anything is touched, and raises if the job cannot fit. It may return a warning.
     """
     if workers is not None and scheduler is not None:
         raise InputError("give --workers or --scheduler, not both")
-    folder = Folder(Path(os.path.expanduser(out)).absolute(), identity)
+    folder = Folder(absolute(out), identity)
     inputs = list(inputs)
     folder.check(overwrite, inputs)
     reporter = Progress(progress)
@@ -194,14 +218,15 @@ def open_job(
             cluster.require_dask()
             client = stack.enter_context(cluster.connect(scheduler))
             crew = remote_crew(client, device, max_memory, reporter.say)
-        if admit is not None:
-            admit(crew)
+        warning = admit(crew) if admit else None
         stack.enter_context(_system_errors_explained(folder))
         stack.enter_context(folder.locked())
         folder.begin(resume=folder.check(overwrite, inputs))
         reporter.path = folder.output(LOG)
         reporter.log(f"soilct {identity.get('command', '')} on {platform.node()}, process {os.getpid()}")
         reporter.say(crew.describe())
+        if warning:
+            reporter.say(f"warning: {warning}")
         if folder.unlocked:
             reporter.say("warning: this file system has no locks, so a second process would not be refused")
         stack.enter_context(_status_recorded(folder, reporter))

@@ -66,6 +66,10 @@ class Records:
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name, value in record.items():
                 if isinstance(value, np.ndarray):
+                    # Bytes are compressed pictures or packed bits.
+                    archive.compression = (
+                        zipfile.ZIP_STORED if value.dtype == np.uint8 else zipfile.ZIP_DEFLATED
+                    )
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, value, allow_pickle=False)
                 else:

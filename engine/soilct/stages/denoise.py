@@ -1,6 +1,5 @@
 """The pass of `soilct denoise`: MMLFR of raw slices, and optionally all their modes."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +8,18 @@ from soilct.denoise import Tiling, denoise_memory, denoise_slices, slice_modes
 from soilct.io.store import Store
 from soilct.io.volume import Volume
 from soilct.runner.records import Record
-from soilct.stages.slab import Fields, Pace, download
+from soilct.stages.slab import Fields, Pace, download, slab_voxels, writing_memory
 from soilct_kernels import vmd
 
 
-def working_memory(
-    shape: tuple[int, int], parameters: vmd.MmlfrParameters, tiling: Tiling, outputs: int, pace: Pace
-) -> int:
-    """Bytes that the pass holds beside the slab's raw values and results."""
-    return pace.threads * pace.piece * (10 * math.prod(shape) + outputs * denoise_memory(shape, parameters, tiling))
+def memory(volume: Volume, parameters: vmd.MmlfrParameters, tiling: Tiling, stores: int, pace: Pace) -> int:
+    """Bytes that the pass holds."""
+    voxels, (_, height, width) = slab_voxels(volume.shape), volume.shape
+    each = 10 * height * width + stores * denoise_memory((height, width), parameters, tiling)
+    working, writing = pace.threads * pace.piece * each, writing_memory(volume.shape, np.float32)
+    return pace.memory(
+        voxels * volume.dtype.itemsize, 4 * stores * voxels, working, volume.read_memory, writing
+    )
 
 
 @dataclass
@@ -31,7 +33,7 @@ class DenoiseTask(Fields):
     pace: Pace
 
     def read(self, index: int) -> np.ndarray:
-        return self.pace.staged(self.volume.read(*self.stores[0].span(index)))
+        return self.pace.read(self.volume, *self.stores[0].span(index))
 
     def compute(self, index: int, raw: np.ndarray) -> np.ndarray:
         return self.pace.compute(lambda: self._denoise(raw))
@@ -41,7 +43,7 @@ class DenoiseTask(Fields):
         results = xp.empty((len(self.stores), *raw.shape), np.float32)
 
         def denoise(piece: slice) -> None:
-            images, out = xp.asarray(raw[piece]).astype(np.float32), results[:, piece]
+            images, out = self.pace.upload(raw[piece]).astype(np.float32), results[:, piece]
             # One NaN would spread over its tile. It takes the slice's mean, and is NaN again after.
             finite = xp.isfinite(images) if raw.dtype.kind == "f" else None
             if finite is not None and bool(finite.all()):
@@ -60,7 +62,11 @@ class DenoiseTask(Fields):
         return download(results)
 
     def write(self, index: int, results: np.ndarray) -> Record:
-        return {"tokens": [store.write(index, block) for store, block in zip(self.stores, results, strict=True)]}
+        return {
+            "tokens": [store.write(index, block) for store, block in zip(self.stores, results, strict=True)]
+        }
 
     def verify(self, index: int, record: Record) -> bool:
-        return all(store.verify(index, token) for store, token in zip(self.stores, record["tokens"], strict=True))
+        return all(
+            store.verify(index, token) for store, token in zip(self.stores, record["tokens"], strict=True)
+        )

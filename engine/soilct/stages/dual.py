@@ -2,22 +2,29 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from soilct.config import Settings
 from soilct.io.store import Store
+from soilct.io.volume import Volume
 from soilct.labels import PHASES, PORE, SUBREGIONS
+from soilct.report.previews import slab_previews
 from soilct.runner.records import Record
-from soilct.stages.segment import FIT_BYTES
-from soilct.stages.slab import Fields, Pace, Scan, download
+from soilct.stages.pores import FIT_BYTES
+from soilct.stages.slab import Fields, Pace, Scan, download, slab_voxels, writing_memory
 from soilct_kernels import dual
 from soilct_kernels.backend import to_host
 
 
-def working_memory(settings: Settings, shape: tuple[int, int], pace: Pace) -> int:
-    """Bytes that the pass holds beside the slab's raw values, phases and dual labels."""
-    return pace.threads * pace.piece * (14 * math.prod(shape) + FIT_BYTES * (settings.fit == "slice"))
+def memory(volume: Volume, settings: Settings, pace: Pace) -> int:
+    """Bytes that the pass holds. A slab's inputs are kept for its previews, while it is written."""
+    voxels, fitting = slab_voxels(volume.shape), FIT_BYTES * (settings.fit == "slice")
+    inputs = voxels * (volume.dtype.itemsize + 1)
+    working = pace.threads * pace.piece * (14 * math.prod(volume.shape[1:]) + fitting)
+    writing = writing_memory(volume.shape, np.uint8) + inputs * pace.overlap
+    return pace.memory(inputs, voxels, working, volume.read_memory, writing)
 
 
 @dataclass
@@ -33,15 +40,16 @@ class DualTask(Fields):
     phases_digest: str
 
     def read(self, index: int) -> tuple[np.ndarray, ...]:
-        span = self.store.span(index)
-        return tuple(self.pace.staged(source.read(*span)) for source in (self.scan.volume, self.phases))
+        return tuple(
+            self.pace.read(each, *self.store.span(index)) for each in (self.scan.volume, self.phases)
+        )
 
-    def compute(self, index: int, data: tuple[np.ndarray, ...]) -> tuple[np.ndarray, Record]:
-        return self.pace.compute(lambda: self._label(self.store.span(index)[0], *data))
+    def compute(self, index: int, data: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
+        return *data, *self.pace.compute(lambda: self._label(self.store.span(index)[0], *data))
 
     def _label(self, start: int, *data: np.ndarray) -> tuple[np.ndarray, Record]:
         xp, survey = self.pace.xp, self.scan.survey
-        raw, phases = map(xp.asarray, data)
+        raw, phases = map(self.pace.upload, data)
         labels = xp.empty(phases.shape, np.uint8)
         whole = None if self.table is None else xp.asarray(self.table)
 
@@ -56,10 +64,14 @@ class DualTask(Fields):
             return found
 
         parts = self.pace.each(label, 0, len(labels))
-        return download(labels), {name: to_host(xp.concatenate([p[name] for p in parts])) for name in parts[0]}
+        return download(labels), {
+            name: to_host(xp.concatenate([p[name] for p in parts])) for name in parts[0]
+        }
 
-    def write(self, index: int, result: tuple[np.ndarray, Record]) -> Record:
-        labels, record = result
+    def write(self, index: int, result: tuple[Any, ...]) -> Record:
+        raw, phases, labels, record = result
+        start, survey = self.store.span(index)[0], self.scan.survey
+        record |= slab_previews(raw, phases, labels, start, self.store.shape, survey.air, survey.matrix)
         return record | {"token": self.store.write(index, labels), "phases_digest": self.phases_digest}
 
     def verify(self, index: int, record: Record) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,20 +11,17 @@ from typing import Any
 import numpy as np
 
 from soilct.config import Settings
-from soilct.denoise import denoise_memory
 from soilct.errors import RunError
 from soilct.io.store import Store
+from soilct.io.volume import Volume
 from soilct.labels import PHASES, PORE
 from soilct.runner.records import Record
 from soilct.stages import pores
-from soilct.stages.slab import Fields, Pace, Scan, download, sparse
+from soilct.stages.slab import Fields, Pace, Scan, download, slab_voxels, writing_memory
 from soilct.unet import spec as model_file
 from soilct.unet.tiles import segment_memory
 from soilct_kernels import dual
 from soilct_kernels.backend import Array, to_host
-
-# Bytes that a slice needs for its own histogram and fit.
-FIT_BYTES = 5_000_000
 
 
 def row_step(shape: tuple[int, ...]) -> int:
@@ -37,15 +34,20 @@ def context(settings: Settings, contiguous: bool) -> int:
     return settings.spec.context if settings.spec and contiguous else 0
 
 
-def working_memory(settings: Settings, shape: tuple[int, int], margin: int, pace: Pace) -> int:
-    """Bytes that the pass holds beside the slab's raw values and phases."""
-    pixels = math.prod(shape)
-    fits = FIT_BYTES * (pace.piece if settings.fit == "slice" else 1)
-    denoising = denoise_memory(shape, settings.mmlfr, settings.tiling) if settings.mmlfr else 0
-    if settings.spec is None:
-        return pace.threads * (pace.piece * (14 * pixels + denoising) + fits)
-    each = max(segment_memory(settings.spec, shape), 14 * pace.piece * pixels + fits)
-    return (9 * (pace.batch + 2 * margin) + pace.batch) * pixels + pace.threads * each
+def memory(volume: Volume, settings: Settings, pace: Pace) -> int:
+    """Bytes that the pass holds."""
+    shape, pixels, margin = volume.shape, math.prod(volume.shape[1:]), context(settings, volume.contiguous)
+    voxels = slab_voxels(shape)
+    working = pores.thresholding_memory(shape, settings, pace)
+    if settings.spec:
+        batch = min(pace.batch, shape[0])
+        # The window of grey slices and masks, a copy of it at the volume's ends, and the labels.
+        window = (9 * (batch + 2 * margin) + batch) * pixels
+        counting = pace.piece * 14 * pixels + pores.FIT_BYTES
+        working = window + min(pace.threads, batch) * max(segment_memory(settings.spec, shape[1:]), counting)
+    working += 4 * voxels // row_step(shape)
+    raw = slab_voxels(shape, margin) * volume.dtype.itemsize
+    return pace.memory(raw, voxels, working, volume.read_memory, writing_memory(shape, np.uint8))
 
 
 def _runs(valid: list[bool], start: int, stop: int) -> Iterator[tuple[int, int, int, int]]:
@@ -65,7 +67,7 @@ class _Slab:
         self.task, self.survey, self.xp = task, task.scan.survey, task.pace.xp
         self.start, self.stop = task.store.span(index)
         self.first = max(self.start - task.margin, 0)
-        self.raw = self.xp.asarray(raw)
+        self.raw = task.pace.upload(raw)
         self.phases = self.xp.zeros((self.stop - self.start, *raw.shape[1:]), np.uint8)
         self.step = row_step(task.store.shape)
         self.some_levels = self.xp.empty(self.phases[:, :: self.step].shape, np.uint16)
@@ -80,16 +82,20 @@ class _Slab:
     def own(self, piece: slice) -> slice:
         return slice(piece.start - self.start, piece.stop - self.start)
 
-    def threshold(self, piece: slice) -> np.ndarray | None:
-        raw, settings, moments = self.raw_of(piece), self.task.settings, None
+    def threshold(self, piece: slice) -> tuple[np.ndarray, ...]:
+        """Label by a classical method. Return what `pores.fit_methods` found, if each slice is fitted."""
+        raw, settings = self.raw_of(piece), self.task.settings
         mask = self.survey.mask(raw, piece.start)
         levels = pores.thresholded_levels(self.survey, settings, raw, piece.start, mask)
-        if self.task.threshold is None:
-            self.phases[self.own(piece)], moments = pores.fit_slices(levels, mask, settings)
-        else:
-            self.phases[self.own(piece)] = pores.phases_below(levels, self.task.threshold, mask)
+        threshold: Any = self.task.threshold
+        fits: tuple[np.ndarray, ...] = ()
+        if threshold is None:
+            fits = pores.fit_methods(dual.histograms(levels, mask), settings)
+            own = fits[0][:, dual.METHODS.index(settings.method), None, None]
+            threshold = self.xp.asarray(own.astype(np.uint16))
+        self.phases[self.own(piece)] = pores.phases_below(levels, threshold, mask)
         self.count(piece)
-        return moments
+        return fits
 
     def infer(self, segmenter: Any) -> None:
         """Slide a window of grey slices through the slab, so that each is corrected once."""
@@ -124,7 +130,9 @@ class _Slab:
         raw, own = self.raw_of(piece), self.own(piece)
         levels = self.survey.levels(raw, piece.start)
         self.some_levels[own] = levels[:, :: self.step]
-        not_finite = raw.size - int(self.xp.count_nonzero(self.xp.isfinite(raw))) if raw.dtype.kind == "f" else 0
+        not_finite = (
+            raw.size - int(self.xp.count_nonzero(self.xp.isfinite(raw))) if raw.dtype.kind == "f" else 0
+        )
         for z in np.flatnonzero(to_host(self.phases[own].max(axis=(1, 2))) == 0).tolist():
             finite = raw[z][self.xp.isfinite(raw[z])]
             self.blank[own.start + z] = not finite.size or bool(finite.min() == finite.max())
@@ -137,12 +145,13 @@ class _Slab:
 
     def record(self) -> Record:
         some_phases = self.xp.ascontiguousarray(self.phases[:, :: self.step])
-        by_phase = np.zeros((len(PHASES), dual.LEVELS), np.int64)
+        by_phase = np.zeros((len(PHASES), dual.LEVELS), np.uint32)
         for phase in self.task.settings.phases:
-            by_phase[phase - 1] = to_host(dual.histograms(self.some_levels, some_phases == phase, pooled=True))
+            counts = dual.histograms(self.some_levels, some_phases == phase, pooled=True)
+            by_phase[phase - 1] = to_host(counts)[0]
         return {
-            **sparse("non_pore", to_host(self.non_pore)),
-            **sparse("by_phase", by_phase),
+            "non_pore": to_host(self.non_pore)[0].astype(np.uint32),
+            "by_phase": by_phase,
             "not_finite": self.not_finite,
             "blank": (self.start + np.flatnonzero(self.blank)).tolist(),
         }
@@ -175,22 +184,28 @@ class SegmentTask(Fields):
 
     def read(self, index: int) -> np.ndarray:
         start, stop = self.store.span(index)
-        return self.pace.staged(self.scan.volume.read(start - self.margin, stop + self.margin))
+        return self.pace.read(self.scan.volume, start - self.margin, stop + self.margin)
 
     def compute(self, index: int, raw: np.ndarray) -> tuple[np.ndarray, Record]:
         def label() -> tuple[np.ndarray, Record]:
-            slab, extra = _Slab(self, index, raw), {}
+            slab = _Slab(self, index, raw)
+            extra: Record
             if self.settings.spec is None:
-                moments = self.pace.each(slab.threshold, slab.start, slab.stop)
-                if self.threshold is None:
-                    extra = {"methods": np.concatenate(moments)}
+                fits = zip(*self.pace.each(slab.threshold, slab.start, slab.stop), strict=True)
+                extra = dict(zip(("thresholds", "moments"), map(np.concatenate, fits), strict=False))
             else:
                 segmenter = self._segmenter
                 # A power of two divides the slab, so no call of the network is part padding.
                 segmenter.batch = 1 << (min(segmenter.batch, self.pace.batch).bit_length() - 1)
                 slab.infer(segmenter)
                 shape = [segmenter.batch, *segmenter.tile_shape]
-                extra = {"network": {"device": self.pace.device, "precision": segmenter.precision, "batch_shape": shape}}
+                extra = {
+                    "network": {
+                        "device": self.pace.device,
+                        "precision": segmenter.precision,
+                        "batch_shape": shape,
+                    }
+                }
             return download(slab.phases), slab.record() | extra
 
         return self.pace.compute(label)
@@ -201,3 +216,30 @@ class SegmentTask(Fields):
 
     def verify(self, index: int, record: Record) -> bool:
         return self.store.verify(index, record["token"])
+
+
+class Totals:
+    """What the pass found in all slabs. `stage_one` is None unless each slice was thresholded alone."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.non_pore = np.zeros(dual.LEVELS, np.int64)
+        self.by_phase = np.zeros((len(PHASES), dual.LEVELS), np.int64)
+        self.not_finite = 0
+        self.blank: list[int] = []
+        self.tokens: list[str] = []
+        self.networks: list[dict[str, Any]] = []
+        fits = []
+        for record in records:
+            self.non_pore += record["non_pore"]
+            self.by_phase += record["by_phase"]
+            self.not_finite += record["not_finite"]
+            self.blank += record["blank"]
+            self.tokens.append(record["token"])
+            if "network" in record and record["network"] not in self.networks:
+                self.networks.append(record["network"])
+            if "thresholds" in record:
+                fits.append((record["thresholds"], record["moments"]))
+        self.stage_one = None
+        if fits:
+            thresholds, moments = map(np.concatenate, zip(*fits, strict=True))
+            self.stage_one = pores.StageOne(thresholds, moments, len(thresholds))

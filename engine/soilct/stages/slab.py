@@ -12,6 +12,7 @@ import numpy as np
 
 from soilct import device as devices
 from soilct.errors import RunError
+from soilct.io.store import Store, slab_depth
 from soilct.io.volume import Volume
 from soilct.survey.survey import Survey
 from soilct_kernels import threads
@@ -64,13 +65,28 @@ class Pace:
         pieces = [slice(z, min(z + size, stop)) for z in range(start, stop, size)]
         return list(map(work, pieces)) if self.device == "cuda" else threads.map(work, pieces)
 
-    def staged(self, array: np.ndarray) -> np.ndarray:
-        """Put what was read into pinned memory, from which a GPU loads at full speed."""
+    def read(self, source: Volume | Store, start: int, stop: int) -> np.ndarray:
+        """Read slices. For a GPU they go straight into pinned memory, which CuPy's pool reuses."""
+        start, stop = max(start, 0), min(stop, source.shape[0])
+        if self.device != "cuda":
+            return source.read(start, stop)
+        return source.read(start, stop, out=_pinned((stop - start, *source.shape[1:]), source.dtype))
+
+    def upload(self, array: np.ndarray) -> Array:
         if self.device != "cuda":
             return array
-        pinned = import_module("cupyx").empty_pinned(array.shape, array.dtype)
-        pinned[...] = array
-        return pinned
+        result = self.xp.empty(array.shape, array.dtype)
+        result.set(array)
+        return result
+
+    def memory(self, inputs: int, outputs: int, working: int, reading: int, writing: int) -> int:
+        """Return the host bytes of a pass, from those of one slab's arrays and of its three steps."""
+        if self.device == "cuda":
+            # The pool of pinned memory rounds up to powers of two.
+            inputs, outputs, working = 1 << inputs.bit_length(), 1 << outputs.bit_length(), 0
+        if self.overlap:
+            return 2 * (inputs + outputs) + reading + working + writing
+        return inputs + outputs + max(reading, working, writing)
 
     def compute(self, work: Callable[[], Result]) -> Result:
         """Run a slab's `work` on this many threads. A GPU that runs out of memory retries with less."""
@@ -95,18 +111,19 @@ def _is_out_of_memory(error: Exception) -> bool:
     return type(error).__name__ == "OutOfMemoryError" or "ALLOC_FAILED" in str(error)
 
 
+def _pinned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return import_module("cupyx").empty_pinned(shape, dtype)
+
+
 def download(array: Array) -> np.ndarray:
     """Bring a slab back from a GPU, through pinned memory."""
-    if not on_device(array):
-        return array
-    return array.get(out=import_module("cupyx").empty_pinned(array.shape, array.dtype))
+    return array.get(out=_pinned(array.shape, array.dtype)) if on_device(array) else array
 
 
-def sparse(name: str, counts: np.ndarray) -> dict[str, np.ndarray]:
-    """Put a mostly empty histogram into a record."""
-    bins = np.flatnonzero(counts)
-    return {f"{name}_bins": bins.astype(np.uint32), f"{name}_counts": counts.ravel()[bins]}
+def slab_voxels(shape: tuple[int, ...], margin: int = 0) -> int:
+    """Return the voxels in a volume's largest slab, with `margin` more slices on each side."""
+    return min(slab_depth(shape) + 2 * margin, shape[0]) * shape[1] * shape[2]
 
 
-def add_sparse(total: np.ndarray, name: str, record: dict[str, Any]) -> None:
-    total.ravel()[record[f"{name}_bins"]] += record[f"{name}_counts"]
+def writing_memory(shape: tuple[int, ...], dtype: type) -> int:
+    return Store.write_memory(shape, dtype, slab_depth(shape))

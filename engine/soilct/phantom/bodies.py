@@ -26,7 +26,9 @@ BODY = np.dtype(
 Maker = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 
 
-def _bodies(rng: np.random.Generator, radius: np.ndarray, label: int, length: tuple, flat: tuple) -> np.ndarray:
+def _bodies(
+    rng: np.random.Generator, radius: np.ndarray, label: int, length: tuple, flat: tuple
+) -> np.ndarray:
     count = len(radius)
     bodies = np.zeros(count, BODY)
     bodies["axes"] = Rotation.from_quat(rng.normal(size=(count, 4))).as_matrix()
@@ -107,7 +109,9 @@ def nodules(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
     return bodies
 
 
-def scatter(key: tuple[int, ...], maker: Maker, radius: float, share: float, z0: int, shape: tuple) -> np.ndarray:
+def scatter(
+    key: tuple[int, ...], maker: Maker, radius: float, share: float, z0: int, shape: tuple
+) -> np.ndarray:
     """The bodies that may reach a slab, when bodies of about `radius` fill `share` of all space."""
     if share <= 0:
         return np.zeros(0, BODY)
@@ -126,7 +130,11 @@ def scatter(key: tuple[int, ...], maker: Maker, radius: float, share: float, z0:
         count = rng.poisson(-math.log1p(-share) * reach * height * width / volume)
         if count:
             bodies = make(rng, count)
-            bodies["centre"] = rng.random((count, 3)) * (reach, height, width) + (layer * reach, -reach, -reach)
+            bodies["centre"] = rng.random((count, 3)) * (reach, height, width) + (
+                layer * reach,
+                -reach,
+                -reach,
+            )
             found.append(bodies)
     return np.concatenate(found) if found else np.zeros(0, BODY)
 
@@ -152,8 +160,12 @@ def paint(bodies: np.ndarray, table: np.ndarray, z0: int, grey: np.ndarray, labe
         extent = np.sqrt((axes[0] * bounds[0]) ** 2 + (axes[1] * bounds[1]) ** 2 + (axes[2] * bounds[2]) ** 2)
         extent *= 1.2
         shift, cell, lump = (centre[1] * 7.3) % 32, body["cell"], max(1.5, 0.5 * radii[1])
-        for z in range(max(z0, int(centre[0] - extent[0])), min(z0 + len(grey), int(centre[0] + extent[0]) + 2)):
-            for y in range(max(0, int(centre[1] - extent[1])), min(grey.shape[1], int(centre[1] + extent[1]) + 2)):
+        for z in range(
+            max(z0, int(centre[0] - extent[0])), min(z0 + len(grey), int(centre[0] + extent[0]) + 2)
+        ):
+            for y in range(
+                max(0, int(centre[1] - extent[1])), min(grey.shape[1], int(centre[1] + extent[1]) + 2)
+            ):
                 dz, dy = z - centre[0], y - centre[1]
                 left, right = int(centre[2] - extent[2]), int(centre[2] + extent[2]) + 2
                 for x in range(max(0, left), min(grey.shape[2], right)):
@@ -181,7 +193,9 @@ def paint(bodies: np.ndarray, table: np.ndarray, z0: int, grey: np.ndarray, labe
                         continue
                     value = body["core_grey"] if r < body["core_end"] else body["grey"]
                     if r > body["skin_start"]:
-                        value += (body["skin_grey"] - value) * min(1.0, 2 * (r - body["skin_start"]) / (1 - body["skin_start"]))
+                        value += (body["skin_grey"] - value) * min(
+                            1.0, 2 * (r - body["skin_start"]) / (1 - body["skin_start"])
+                        )
                     if body["texture"] > 0:
                         along = u / (cell * body["streak"]) + shift
                         value += body["texture"] * _texture(table, along, b * radii[1] / cell, w / cell)

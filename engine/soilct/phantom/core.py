@@ -119,7 +119,9 @@ class Phantom:
             image[:, radius > half], labels[:, radius > half] = 0, OUTSIDE
         return image.astype(self.dtype), labels
 
-    def _cut_column(self, grey: np.ndarray, labels: np.ndarray, z0: int, y: np.ndarray, x: np.ndarray) -> None:
+    def _cut_column(
+        self, grey: np.ndarray, labels: np.ndarray, z0: int, y: np.ndarray, x: np.ndarray
+    ) -> None:
         depth, half = self.shape[0], min(self.shape[1:]) / 2
         rng = np.random.default_rng([self.seed, 32])
         lean, long_axis, gap_side = rng.uniform(0, 2 * math.pi, 3)
@@ -130,7 +132,8 @@ class Phantom:
         if depth >= 48:
             relief = min(0.012 * depth, 0.03 * radius)
             top, bottom = (
-                0.07 * depth + relief * rough_field((self.seed, end), radius / 3, 0.4, 0, (1, *self.shape[1:]))[0]
+                0.07 * depth
+                + relief * rough_field((self.seed, end), radius / 3, 0.4, 0, (1, *self.shape[1:]))[0]
                 for end in (33, 34)
             )
         for z, (image, phases) in enumerate(zip(grey, labels, strict=True), z0):
@@ -140,7 +143,9 @@ class Phantom:
             v = (dy * math.cos(long_axis) - dx * math.sin(long_axis)) / (radius * (1 - self.oval / 2))
             r = np.hypot(u, v)
             # The soil has shrunk from one side of the wall, and touches the other.
-            outside = r > 1 - self.gap * (0.5 + 0.6 * (u * math.cos(gap_side) + v * math.sin(gap_side))).clip(0, 1)
+            outside = r > 1 - self.gap * (0.5 + 0.6 * (u * math.cos(gap_side) + v * math.sin(gap_side))).clip(
+                0, 1
+            )
             if depth >= 48:
                 outside |= (z < top) | (z > depth - 1 - bottom)
             image[outside], phases[outside] = 0, OUTSIDE

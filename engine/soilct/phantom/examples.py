@@ -27,8 +27,20 @@ class Examples:
         self._rng = np.random.default_rng(seed)
         self._side, self._context = side, context
         self._pool: list[tuple[np.ndarray, np.ndarray, float]] = []
-        sigmas = [(0, 0), (0, 0), (0.5, 0), (0.6, 0.4), (0.6, 0), (0.7, 0.7), (0.9, 0.5), (1.1, 1.1), (1.6, 1.4)]
-        self._noises = [(a, scanner.noise((seed, i), a, b, 0, (24, 512, 512))) for i, (a, b) in enumerate(sigmas)]
+        sigmas = [
+            (0, 0),
+            (0, 0),
+            (0.5, 0),
+            (0.6, 0.4),
+            (0.6, 0),
+            (0.7, 0.7),
+            (0.9, 0.5),
+            (1.1, 1.1),
+            (1.6, 1.4),
+        ]
+        self._noises = [
+            (a, scanner.noise((seed, i), a, b, 0, (24, 512, 512))) for i, (a, b) in enumerate(sigmas)
+        ]
 
     def refresh(self) -> None:
         """Add a block of a new soil, in place of the oldest once the pool is full."""
@@ -38,7 +50,14 @@ class Examples:
         porosity = rng.uniform(0.06, 0.48) if fabric == "sand" else rng.uniform(0.1, 0.67) ** 2
         organic = _log_uniform(rng, 0.01, 0.14) * (rng.random() < 0.72)
         dense = _log_uniform(rng, 0.004, 0.08) * (rng.random() < 0.75)
-        soil = Soil(int(rng.integers(_FIRST_SEED, 2**32)), fabric, size, porosity * (rng.random() < 0.98), organic, dense)
+        soil = Soil(
+            int(rng.integers(_FIRST_SEED, 2**32)),
+            fabric,
+            size,
+            porosity * (rng.random() < 0.98),
+            organic,
+            dense,
+        )
         sigma = _log_uniform(rng, 0.5, min(2.4, 0.6 + 0.35 * size)) if rng.random() < 0.96 else 0.3
         sigma_z = sigma * (rng.uniform(0.85, 1.15) if rng.random() < 0.9 else 0.4)
         edge = scanner.margin(sigma_z)
@@ -85,7 +104,9 @@ class Examples:
             rows, columns = (np.arange(side) + rng.uniform(-300, 200) for _ in range(2))
             grey += np.float32(rng.uniform(0, 0.05)) * scanner.rings(key, np.hypot(rows[:, None], columns))
         sigma, noise = self._noises[rng.integers(len(self._noises))]
-        z, y, x = (rng.integers(whole - part + 1) for whole, part in zip(noise.shape, grey.shape, strict=True))
+        z, y, x = (
+            rng.integers(whole - part + 1) for whole, part in zip(noise.shape, grey.shape, strict=True)
+        )
         strength = (0.01 + 0.55 * rng.random() ** 1.9) / max(1, 1.6 * sigma)
         grey += np.float32(strength) * noise[z : z + len(grey), y : y + side, x : x + side]
         if rng.random() < 0.3:

@@ -43,7 +43,9 @@ def rough_field(key: tuple[int, ...], spacing: float, detail: float, z0: int, sh
     variance = 1.0
     for octave in (1, 2):
         if detail > 0 and spacing / 2.7**octave >= 1.3:
-            field += np.float32(detail**octave) * smooth_field((*key, octave), spacing / 2.7**octave, z0, shape)
+            field += np.float32(detail**octave) * smooth_field(
+                (*key, octave), spacing / 2.7**octave, z0, shape
+            )
             variance += detail ** (2 * octave)
     field *= np.float32(1 / math.sqrt(variance))
     return field

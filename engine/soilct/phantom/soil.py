@@ -96,5 +96,7 @@ class Soil:
             humus = field(8, max(4, 2 * self.size), self.detail / 2) > _level(self.humus)
             labels[humus], grey[humus] = ORGANIC, self.humus_grey + (grey[humus] - 1) * ~pore[humus]
         for index, population in enumerate(self.populations, 10):
-            bodies.paint(bodies.scatter((self.seed, index), *population, z0, shape), self.table, z0, grey, labels)
+            bodies.paint(
+                bodies.scatter((self.seed, index), *population, z0, shape), self.table, z0, grey, labels
+            )
         return grey, labels

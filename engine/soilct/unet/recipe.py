@@ -45,7 +45,9 @@ def train(out: Path, steps: int = 40_000, seed: int = 0, start: Path | None = No
         examples.refresh()
 
     # Muon orthogonalises the updates of the inner layers, which it wants as matrices.
-    inner = [w for name, w in network.named_parameters() if w.ndim == 4 and not name.startswith(("stem", "head"))]
+    inner = [
+        w for name, w in network.named_parameters() if w.ndim == 4 and not name.startswith(("stem", "head"))
+    ]
     matrices = [nn.Parameter(_matrix(weight.data)) for weight in inner]
     others = [weight for weight in network.parameters() if all(weight is not w for w in inner)]
     optimisers = [

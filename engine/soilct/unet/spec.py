@@ -21,7 +21,8 @@ class ModelSpec:
     """A network's shape, classes and preprocessing.
 
     `classes` holds the phase number of each logit. The input channels are the raw slice with `context`
-    neighbours on each side, then its MMLFR image, as far as `inputs` names them.
+    neighbours on each side, then its MMLFR image, as far as `inputs` names them. `corrected` is False for a
+    model that was trained on slices with their cupping and drift left in.
     """
 
     architecture: Literal["compact", "paper"] = "compact"
@@ -31,6 +32,7 @@ class ModelSpec:
     mmlfr: vmd.MmlfrParameters = vmd.DEFAULT
     tiling: Literal["overlap", "paper"] = "overlap"
     scale: float = 1.0
+    corrected: bool = True
     notes: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:

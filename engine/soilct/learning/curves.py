@@ -20,7 +20,9 @@ class Point:
     validation_pore_iou: float | None
 
     def __str__(self) -> str:
-        line = f"{self.done:4.0%}  epoch {self.epoch:.0f}  {self.seconds:.0f} s  loss {self.training_loss:.4f}"
+        line = (
+            f"{self.done:4.0%}  epoch {self.epoch:.0f}  {self.seconds:.0f} s  loss {self.training_loss:.4f}"
+        )
         if self.validation_loss is not None:
             line += f"  validation loss {self.validation_loss:.4f}"
         if self.validation_pore_iou is not None:

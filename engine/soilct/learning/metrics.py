@@ -34,7 +34,7 @@ def tally(predicted: np.ndarray, reference: np.ndarray, classes: Sequence[int]) 
     our_edge, their_edge = _boundary(ours), _boundary(theirs)
     planes = [ours, theirs, ours & theirs, our_edge, their_edge]
     for reach in TOLERANCES:
-        planes += [our_edge & _dilate(their_edge, reach), their_edge & _dilate(our_edge, reach)]
+        planes += [our_edge & dilate(their_edge, reach), their_edge & dilate(our_edge, reach)]
     total = np.count_nonzero(scored)
     return np.array(
         [[total, *(np.count_nonzero(plane & np.uint8(1 << phase)) for plane in planes)] for phase in classes],
@@ -60,11 +60,11 @@ def _share(part: int, whole: int) -> float | None:
 
 def _boundary(bits: np.ndarray) -> np.ndarray:
     """Keep the pixels that share a side with another class. The frame and unscored pixels make no edge."""
-    around = _dilate(bits, 1)
+    around = dilate(bits, 1)
     return bits * (around != bits)
 
 
-def _dilate(bits: np.ndarray, reach: int) -> np.ndarray:
+def dilate(bits: np.ndarray, reach: int) -> np.ndarray:
     """Spread each bit over a disc of radius `reach`."""
     if not reach:
         return bits

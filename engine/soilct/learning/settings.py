@@ -22,7 +22,7 @@ class Settings:
     """
 
     paper: bool = False
-    mmlfr: bool = True
+    no_mmlfr: bool = False
     epochs: int | None = None
     minutes: float | None = None
     batch: int = 8
@@ -36,6 +36,7 @@ class Settings:
             "epochs": (self.epochs is None or self.epochs >= 1, "at least 1"),
             "minutes": (self.minutes is None or 0 < self.minutes < math.inf, "a number above 0"),
             "batch": (1 <= self.batch <= 1024, "from 1 to 1024"),
+            "window": (self.window in range(64, 1025, 32), "a multiple of 32 from 64 to 1024"),
             "learning_rate": (0 < self.learning_rate <= 1, "above 0 and at most 1"),
             "validation": (0 <= self.validation <= 0.5, "a share from 0 to 0.5"),
             "seed": (0 <= self.seed < 2**63, "from 0 to 2^63 - 1"),
@@ -50,9 +51,9 @@ PAPER = Settings(paper=True, epochs=200, batch=64, window=288, learning_rate=1e-
 
 
 def is_paper(preset: str | None) -> bool:
-    if preset not in (None, "paper"):
+    if preset is not None and preset.strip().lower() != "paper":
         raise InputError(f"the only --preset is paper, not {preset!r}")
-    return preset == "paper"
+    return preset is not None
 
 
 def choose_settings(preset: str | None, **options: Any) -> Settings:

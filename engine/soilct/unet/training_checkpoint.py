@@ -1,7 +1,10 @@
 """The state of an unfinished training, as one safetensors file. Nothing in it is pickled."""
 
 import json
+import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from soilct.errors import InputError
-from soilct.learning.files import replacing
+from soilct.io.paths import replacing
 
 _KEY = "soilct-checkpoint"
 Groups = dict[str, dict[str, Tensor]]
@@ -33,6 +36,25 @@ def read_facts(path: Path) -> dict[str, Any]:
             return json.loads((file.metadata() or {})[_KEY])
     except (SafetensorError, OSError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged or is not a checkpoint; remove it to start again") from error
+
+
+@contextmanager
+def claimed(path: Path, identity: str, overwrite: bool) -> Iterator[None]:
+    """Make sure that `path` is free or holds this training, and remove it once the block has succeeded."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {path.parent}: {error.strerror}") from error
+    if path.exists() and read_facts(path)["identity"] != identity:
+        if not overwrite:
+            raise InputError(
+                f"{path} is of an unfinished training with other images, masks or options: "
+                "repeat its command to resume, or give --overwrite"
+            )
+        path.unlink()
+    yield
+    path.unlink(missing_ok=True)
 
 
 def read_groups(path: Path) -> Groups:

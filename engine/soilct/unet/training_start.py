@@ -1,39 +1,20 @@
-"""The model that a training starts from."""
+"""The weights that a training starts from."""
 
-from dataclasses import replace
+from pathlib import Path
 
 import torch
 
-from soilct.errors import InputError
-from soilct.learning.settings import Settings
 from soilct.unet.model import Model
 from soilct.unet.spec import ModelSpec
-from soilct_kernels import vmd
 
 
-def starting_model(settings: Settings, start: str | None, classes: tuple[int, ...], lone: bool) -> Model:
-    """Build the network for these classes, with all that it can keep of the weights in `start`.
-
-    `start` is a model file, "random", or None: the shipped weights, or random ones for the paper's network.
-    If the examples are `lone`, the model takes no context, which they could not teach it to use.
-    """
-    if settings.paper:
-        inputs = ("mmlfr",) if settings.mmlfr else ("raw",)
-        spec = ModelSpec("paper", classes, 0, inputs, vmd.PAPER, "paper", 0.5)
-    else:
-        inputs = ("raw", "mmlfr") if settings.mmlfr else ("raw",)  # type: ignore[assignment]
-        spec = ModelSpec(classes=classes, inputs=inputs)
-    old = None if start == "random" or (start is None and settings.paper) else Model.load(start)
-    if old is not None:
-        if old.spec.architecture != spec.architecture:
-            needs = "needs" if old.spec.architecture == "paper" else "cannot be trained with"
-            raise InputError(f"{start} is a {old.spec.architecture} network, which {needs} --preset paper")
-        spec = replace(old.spec, classes=classes, inputs=inputs, notes={})
+def starting_model(spec: ModelSpec, weights: Path | None, seed: int) -> Model:
+    """Build the network of `spec`, with all that it can keep of the model in `weights`."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
-        model = Model.new(replace(spec, context=0) if lone else spec)
-    if old is not None:
-        _inherit(model, old)
+        torch.default_generator.manual_seed(seed)
+        model = Model.new(spec)
+    if weights:
+        _inherit(model, Model.load(weights))
     return model
 
 

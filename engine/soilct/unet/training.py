@@ -2,22 +2,26 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from soilct.errors import RunError
+from soilct import device as devices
+from soilct.errors import InputError, RunError
 from soilct.learning.curves import Point
+from soilct.learning.examples import Example
 from soilct.learning.settings import Settings
 from soilct.unet.augment import UNLABELLED, Windows
 from soilct.unet.inference import precision_for
-from soilct.unet.model import Model
+from soilct.unet.spec import ModelSpec
 from soilct.unet.training_checkpoint import read_facts, read_groups, save_checkpoint
+from soilct.unet.training_start import starting_model
 
 # Without --epochs or --minutes: this many windows, and at least this many epochs.
 DEFAULT_WINDOWS, DEFAULT_EPOCHS = 40_000, 10
@@ -39,14 +43,32 @@ class Progress:
     history: list[Point] = field(default_factory=list)
 
 
+def choose_device(name: str | None) -> str:
+    """Training needs only torch, so a GPU counts whether or not CuPy is installed."""
+    name = devices.parse(name)
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda needs a GPU, but torch finds none")
+    return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
+
+
 class Trainer:
-    """Trains `model` in place. Every random choice follows from the seed and the step, so it can resume."""
+    """Trains a `model`. Every random choice follows from the seed and the step, so it can resume."""
 
     def __init__(
-        self, model: Model, training: Windows, validation: Windows, settings: Settings, device: str
+        self,
+        spec: ModelSpec,
+        start: Path | None,
+        training: Sequence[Example],
+        validation: Sequence[Example],
+        settings: Settings,
+        device: str | None,
     ) -> None:
-        self.network, self.settings, self.device = model.network.to(device), settings, device
-        self.training, self.validation = training, validation
+        self.settings, self.device = settings, (device := choose_device(device))
+        self.model = starting_model(spec, start, settings.seed)
+        self.network = self.model.network.to(device)
+        self.training, self.validation = (
+            Windows(examples, spec, settings.window, device) for examples in (training, validation)
+        )
         self.precision = precision_for(device)
         self.progress = Progress()
         self._best: dict[str, Tensor] = {}
@@ -57,15 +79,13 @@ class Trainer:
         else:
             self._optimiser = torch.optim.AdamW(weights, rate, (0.9, 0.99), weight_decay=0.05, fused=True)
         self._plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self._optimiser)
-        self._part = max(1, _CPU_PIXELS // training.side**2) if device == "cpu" else settings.batch
-        self.steps_per_epoch = math.ceil(len(training) / settings.batch)
-        epochs = settings.epochs or max(DEFAULT_EPOCHS, math.ceil(DEFAULT_WINDOWS / len(training)))
+        self._part = max(1, _CPU_PIXELS // self.training.side**2) if device == "cpu" else settings.batch
+        self.steps_per_epoch = math.ceil(len(self.training) / settings.batch)
+        epochs = settings.epochs or max(DEFAULT_EPOCHS, math.ceil(DEFAULT_WINDOWS / len(self.training)))
         self._steps = math.inf if settings.minutes and not settings.epochs else epochs * self.steps_per_epoch
 
-    def fit(self, seconds: float, checkpoint: Path, identity: str, report: Callable[[Point], None]) -> None:
+    def fit(self, seconds: float, checkpoint: Path, identity: str, say: Callable[[str], None]) -> None:
         """Train until the epochs or the `seconds` are used up, and keep the best weights by validation loss."""
-        if checkpoint.exists():
-            self._restore(checkpoint)
         progress, settings = self.progress, self.settings
         began = time.monotonic() - progress.seconds
         next_save = time.monotonic() + CHECKPOINT_SECONDS
@@ -81,7 +101,7 @@ class Trainer:
             progress.seconds = time.monotonic() - began
             done = max(progress.step / self._steps, progress.seconds / seconds)
             if done >= 1 or self._point_is_due(done):
-                report(self._add_point(min(done, 1)))
+                say(str(self._add_point(min(done, 1))))
             if done < 1 and (saving := time.monotonic()) >= next_save:
                 self._save(checkpoint, identity)
                 next_save = time.monotonic() + max(CHECKPOINT_SECONDS, 50 * (time.monotonic() - saving))
@@ -119,8 +139,8 @@ class Trainer:
 
     def _logits(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         with torch.autocast(self.device, getattr(torch, self.precision), self.precision != "float32"):
-            logits = self.network(images.to(self.device))
-        return logits.float().contiguous(), targets.to(self.device)
+            logits = self.network(images)
+        return logits.float().contiguous(), targets
 
     def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """The mean over the labelled pixels."""
@@ -175,7 +195,9 @@ class Trainer:
         return loss / pixels, both / either if either else None
 
     def _save(self, path: Path, identity: str) -> None:
-        moments = {f"moments {index}": state for index, state in self._optimiser.state_dict()["state"].items()}
+        moments = {
+            f"moments {index}": state for index, state in self._optimiser.state_dict()["state"].items()
+        }
         facts = {
             "identity": identity,
             "progress": asdict(self.progress),
@@ -185,7 +207,10 @@ class Trainer:
         }
         save_checkpoint(path, {"weights": self.network.state_dict(), "best": self._best, **moments}, facts)
 
-    def _restore(self, path: Path) -> None:
+    def resume(self, path: Path) -> bool:
+        """Take up the checkpoint, if there is one."""
+        if not path.exists():
+            return False
         facts, groups = read_facts(path), read_groups(path)
         self.progress = Progress(**facts["progress"])
         self.progress.history = [Point(**point) for point in facts["progress"]["history"]]
@@ -203,3 +228,17 @@ class Trainer:
         self._plateau.load_state_dict(facts["plateau"])
         if facts["scaler"]:
             self._scaler.load_state_dict(facts["scaler"])
+        return True
+
+    def facts(self) -> dict[str, Any]:
+        """What the model file records of its training."""
+        progress = self.progress
+        kept = next(point for point in progress.history if point.step == progress.kept_step)
+        return {
+            "device": self.device,
+            "precision": self.precision,
+            "steps": progress.step,
+            "epochs": progress.step / self.steps_per_epoch,
+            "kept_step": kept.step,
+            "validation_pore_iou": kept.validation_pore_iou,
+        }

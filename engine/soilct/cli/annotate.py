@@ -1,0 +1,35 @@
+from typing import Annotated, Any
+
+import typer
+
+from soilct.cli import _learning, options
+
+
+def annotate(
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="Tiles from `prepare`, images or a scan.")],
+    out: _learning.NewFolder,
+    preset: options.Preset = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="draft|unet|kmeans|fcm|otsu",
+            help="Default: draft, which is binarisation, FCM and morphology.",
+        ),
+    ] = None,
+    model: options.Model = None,
+    interval: Annotated[int | None, typer.Option(metavar="N", help="Take every Nth image only.")] = None,
+    core: _learning.Core = None,
+    air: _learning.Air = None,
+    matrix: _learning.Matrix = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace drafts that nobody has corrected.")
+    ] = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Write draft masks, to correct in Fiji or napari and then train on."""
+    given: dict[str, Any] = options.given(locals())
+    from soilct.learning import annotate
+
+    annotate.annotate(say=_learning.speaker(given.pop("quiet", False)), **given)

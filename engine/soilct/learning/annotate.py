@@ -1,0 +1,117 @@
+"""Masks for a folder of images: drafts to correct, or a method's answer to score."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from soilct.errors import InputError
+from soilct.labels import MATRIX, PORE
+from soilct.learning import pictures
+from soilct.learning.drafts import Drafter
+from soilct.learning.output import new_folder, write_image
+from soilct.learning.pairing import place_name
+from soilct.learning.pictures import Picture
+from soilct.learning.settings import is_paper
+from soilct.learning.views import Images, Scale, View
+from soilct.unet.spec import read_spec
+from soilct_kernels import dual, threads
+
+METHODS = ("draft", "unet", *dual.METHODS)
+_FIT_PIXELS = 1 << 23
+
+Masker = Callable[[View], np.ndarray]
+
+
+def _binary(pores: np.ndarray) -> np.ndarray:
+    return pores.view(np.uint8) * np.uint8(255)
+
+
+def _by_grey(images: Images, wanted: Sequence[Picture], method: str, paper: bool) -> Masker:
+    """The paper fits each image alone. By default a scan's images share a fit, since one may lack pores."""
+    if paper:
+        return lambda view: _binary(Drafter.fit([view], method, paper).pores(view))
+    count = max(4, _FIT_PIXELS // max(picture.shape[0] * picture.shape[1] for picture in wanted))
+    sample = [wanted[i] for i in np.unique(np.linspace(0, len(wanted) - 1, count + 2).round().astype(int))]
+    scans = defaultdict(list)
+    for view in images.views(sample, 0):
+        if view.inside.any():
+            scans[view.place[0]].append(view)
+    drafters = {scan: Drafter.fit(views, method, paper) for scan, views in scans.items()}
+    return lambda view: _binary(
+        (drafters.get(view.place[0]) or Drafter.fit([view], method, paper)).pores(view)
+    )
+
+
+def _by_network(path: str | None) -> Masker:
+    from soilct.unet.inference import Segmenter
+    from soilct.unet.model import Model
+
+    model = Model.load(path)
+    segmenter = lru_cache(4)(lambda shape: Segmenter(model, "cpu", shape))
+
+    def mask(view: View) -> np.ndarray:
+        if view.corrected != model.spec.corrected:
+            advice = "without" if model.spec.corrected else "with"
+            raise InputError(f"{path or 'the shipped model'} needs tiles prepared {advice} --preset paper")
+        grey = np.stack(view.with_context(model.spec.context), dtype=np.float32)
+        phases = segmenter(view.inside.shape).phases(grey, view.inside[None])[0]
+        return _binary(phases == PORE) if model.spec.classes == (PORE, MATRIX) else phases
+
+    return mask
+
+
+def _names(wanted: Sequence[Picture], stacks: bool) -> Iterator[str]:
+    seen: dict[str, Picture] = {}
+    for picture in wanted:
+        name = pictures.stem(picture.volume) + (f"_{place_name(picture.z)}" if stacks else "") + ".tif"
+        if seen.setdefault(name.casefold(), picture) is not picture:
+            raise InputError(f"{seen[name.casefold()]} and {picture} would both have the mask {name}")
+        yield name
+
+
+def annotate(
+    source: str,
+    out: str,
+    *,
+    preset: str | None = None,
+    method: str | None = None,
+    model: str | None = None,
+    interval: int = 1,
+    core: str | None = None,
+    air: float | None = None,
+    matrix: float | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], None] = print,
+    **opening: Any,
+) -> list[Path]:
+    """Write an 8-bit TIFF mask for each image into the folder `out`, and return their paths."""
+    paper = is_paper(preset)
+    method = (method or ("unet" if model else "draft")).strip().lower()
+    if method not in METHODS:
+        raise InputError(f"--method must be {' or '.join(METHODS)}, not {method!r}")
+    if model and method != "unet":
+        raise InputError(f"--model is for --method unet, not {method}")
+    if interval < 1:
+        raise InputError(f"--interval must be at least 1, not {interval}")
+    spec = read_spec(model) if method == "unet" else None
+    images = Images(source, Scale(core, air, matrix, spec.corrected if spec else not paper), **opening)
+    wanted = pictures.slices(images.volumes)
+    stacks = len(wanted) > len(images.volumes)
+    if stacks and len(images.volumes) > 1:
+        stack = max(images.volumes, key=len)
+        raise InputError(f"{stack.name} is a stack among other files: annotate it by itself")
+    wanted = wanted[::interval]
+    names, target = list(_names(wanted, stacks)), Path(out).expanduser()
+    with new_folder(target, images.volumes, overwrite) as folder:
+        mask = _by_network(model) if spec else _by_grey(images, wanted, method, paper)
+        pending = zip(names, images.views(wanted, spec.context if spec else 0), strict=True)
+        while batch := list(islice(pending, 2 * threads.count())):
+            threads.map(lambda item: write_image(folder / item[0], mask(item[1])), batch)
+    coding = "with phase numbers" if spec and len(spec.classes) > 2 else "with 255 for pore"
+    say(f"Wrote {len(names)} masks, {coding}, to {out}")
+    return [target / name for name in names]

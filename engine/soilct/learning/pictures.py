@@ -1,0 +1,135 @@
+"""The images or masks under a path, whether it is a file, a stack, a run or a folder of files."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from soilct.errors import InputError
+from soilct.io import series, tiff
+from soilct.io.opening import open_volume
+from soilct.io.slices import SliceVolume
+from soilct.io.volume import Volume, describe, reading, to_grey
+from soilct.io.zarrs import is_zarr
+from soilct.runner.folder import check_finished, read_state
+
+_BATCH_PIXELS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One slice of a volume, or the `window` of it."""
+
+    volume: Volume
+    z: int = 0
+    window: tuple[int, int, int, int] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.volume.shape[1:] if self.window is None else self.window[2:]
+
+    def crop(self, image: np.ndarray) -> np.ndarray:
+        y, x, height, width = self.window or (0, 0, *self.shape)
+        return image[y : y + height, x : x + width]
+
+    def __str__(self) -> str:
+        if isinstance(self.volume, SliceVolume) and len(self.volume) > 1:
+            return os.path.join(self.volume.name, self.volume.slice_name(self.z))
+        return self.volume.name if len(self.volume) == 1 else f"slice {self.z} of {self.volume.name}"
+
+
+class _MaskFile(Volume):
+    """A PNG or BMP mask. With a look-up table, Fiji saves the values as the indices of a palette."""
+
+    def __init__(self, path: Path) -> None:
+        from PIL import Image
+
+        with reading(path), Image.open(path) as image:
+            super().__init__(path, image.size[::-1], np.uint16, [path])
+
+    def _read(self, z0: int, z1: int) -> np.ndarray:
+        from PIL import Image
+
+        with reading(self.name), Image.open(self.name) as image:
+            palette = image.getpalette() or []
+            # An optimiser renumbers a black and white image's palette, and cuts it short.
+            renumbered = 0 < len(palette) < 3 * 256 and set(palette) <= {0, 255}
+            values = np.array(image.convert("RGB") if renumbered else image)
+        return to_grey(values, self.name)[None]
+
+
+def natural_key(name: str) -> list[Any]:
+    return [
+        int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]{1,255})", name.casefold()))
+    ]
+
+
+def stem(volume: Volume) -> str:
+    return re.sub(r"(\.ome)?\.[a-z0-9]+$", "", Path(volume.name).name, flags=re.IGNORECASE)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """The TIFF, PNG and BMP files of a folder, in numeric order."""
+    with reading(folder):
+        names = [name for name in os.listdir(folder) if not name.startswith(".")]
+    names = [name for name in names if Path(name).suffix.lower() in (*series.SUFFIXES, *tiff.SUFFIXES)]
+    return [folder / name for name in sorted(names, key=natural_key)]
+
+
+def _open_file(path: Path, mask: bool) -> Volume:
+    if path.suffix.lower() in tiff.SUFFIXES:
+        return tiff.open_stack(path)
+    return _MaskFile(path) if mask else SliceVolume(path.parent, [path.name], [path])
+
+
+def open_each(source: str | os.PathLike[str], masks: bool = False, **opening: Any) -> list[Volume]:
+    """Open each image file of a folder by itself, and anything else as one volume.
+
+    A run's folder stands for its phases, where `masks` are wanted.
+    """
+    path = Path(source).expanduser().absolute()
+    if masks and read_state(path):
+        check_finished(path)
+        path /= "phases.ome.zarr"
+    if path.is_dir() and not is_zarr(path) and not any(path.glob("*.[vV][oO][lL]")):
+        if files := image_files(path):
+            return [_open_file(file, masks) for file in files]
+    elif masks and path.is_file() and path.suffix.lower() in series.SUFFIXES:
+        return [_open_file(path, masks)]
+    volume = open_volume(path if os.fspath(source) else source, **opening)
+    if isinstance(volume, SliceVolume) and len(volume) > 1:
+        return [_open_file(Path(volume.name, name), masks) for name in volume.names]
+    return [volume]
+
+
+def slices(volumes: Sequence[Volume]) -> list[Picture]:
+    return [Picture(volume, z) for volume in volumes for z in range(len(volume))]
+
+
+def batch_size(pictures: Sequence[Picture]) -> int:
+    """How many of these pictures to hold at once."""
+    return max(1, _BATCH_PIXELS // max(p.volume.shape[1] * p.volume.shape[2] for p in pictures))
+
+
+def read(pictures: Sequence[Picture]) -> list[np.ndarray]:
+    """Read some pictures. Those that follow each other in a volume are read as one slab."""
+    runs: list[list[Picture]] = []
+    for picture in pictures:
+        if runs and picture.volume is runs[-1][-1].volume and 0 <= picture.z - runs[-1][-1].z <= 1:
+            runs[-1].append(picture)
+        else:
+            runs.append([picture])
+    images = []
+    for run in runs:
+        slab = run[0].volume.read(run[0].z, run[-1].z + 1)
+        images += [picture.crop(slab[picture.z - run[0].z]) for picture in run]
+    return images
+
+
+def require_same_size(first: Picture, second: Picture) -> None:
+    if first.shape != second.shape:
+        raise InputError(f"{second} is {describe(second.shape)}, but {first} is {describe(first.shape)}")

@@ -1,1 +1,1 @@
-"""The HTML report and the table across cores."""
+"""What a reader sees of a run: its page, a table of many runs, and meshes."""

@@ -1,0 +1,39 @@
+"""The file of previews, from which the page is built without the scan."""
+
+import json
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from soilct.io.paths import replacing
+
+NAME = "previews.npz"
+
+
+@dataclass
+class Previews:
+    """`blobs` are encoded pictures and labels, as uint8 arrays. `index` is JSON that refers to their names."""
+
+    index: dict[str, Any] = field(default_factory=dict)
+    blobs: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, name: str, blob: np.ndarray) -> str:
+        self.blobs[name] = blob
+        return name
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as temporary, open(temporary, "wb") as file:
+            np.savez(file, index=np.frombuffer(json.dumps(self.index).encode(), np.uint8), **self.blobs)
+
+    @classmethod
+    def load(cls, path: Path) -> "Previews":
+        """Read the file. If it is missing or damaged, there are no previews."""
+        try:
+            with open(path, "rb") as file, np.load(file) as archive:
+                blobs = dict(archive)
+            return cls(json.loads(blobs.pop("index").tobytes()), blobs)
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+            return cls()

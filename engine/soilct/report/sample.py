@@ -1,0 +1,114 @@
+"""The previews that a run makes once: every step of the method on one tile, at full resolution."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from soilct.config import Settings
+from soilct.denoise import PAPER_TILE
+from soilct.io.store import Store
+from soilct.labels import SUBREGIONS
+from soilct.report import colours, pictures
+from soilct.report.archive import Previews
+from soilct.report.histogram import binned
+from soilct.report.previews import fit_budget, gather, window
+from soilct.stages.pores import thresholded_levels
+from soilct.stages.slab import Scan
+from soilct_kernels import dual, vmd
+from soilct_kernels.backend import Array, to_host
+
+_TILE = 288
+
+
+def save_previews(
+    path: Path,
+    records: Iterable[dict[str, Any]],
+    scan: Scan,
+    settings: Settings,
+    *,
+    histogram: np.ndarray,
+    table: np.ndarray | None,
+    thresholds: dict[str, int] | None,
+    xp: Any = np,
+) -> None:
+    """Write the file of previews into a run's folder, after its dual pass.
+
+    Parameters
+    ----------
+    records
+        The dual pass's records in order, which hold what `slab_previews` returned.
+    histogram : (phases, levels) array
+    table, thresholds
+        PFCM's table and each stage-one method's threshold, or None where each slice has its own.
+    xp
+        The array module that the run computed with, whose kernels are compiled already.
+    """
+    shape = scan.volume.shape
+    previews = gather(records, shape)
+    previews.index["histogram"] = binned(histogram, table, scan.survey.level_to_grey)
+    frames = previews.index["frames"]
+    if most := max(frame["soil"] for frame in frames):
+        full = (frame for frame in frames if frame["soil"] >= most / 2)
+        frame = min(full, key=lambda frame: abs(frame["z"] - shape[0] // 2))
+        z, side = frame["z"], PAPER_TILE if settings.tiling == "paper" else _TILE
+        spans = [window(at, side, length) for at, length in zip(frame["centre"], shape[1:], strict=True)]
+        rows, columns = (slice(span.start, span.stop) for span in spans)
+
+        raw = xp.asarray(scan.volume.read(z, z + 1))
+        mask = scan.survey.mask(raw, z)
+        grey = xp.ascontiguousarray(scan.survey.grey(raw, z, mask)[0, rows, columns])
+        levels = thresholded_levels(scan.survey, settings, raw, z, mask)
+        if thresholds is None:
+            counts = dual.histograms(levels, mask)
+            thresholds = {m: int(dual.pore_thresholds(counts, m, settings.classes)[0]) for m in dual.METHODS}
+        seen, soil = (to_host(image[0, rows, columns]) for image in (levels, mask))
+        labels = Store(path.with_name("dual.ome.zarr")).read(z, z + 1, rows=rows, columns=columns)[0]
+        previews.index["tile"] = {
+            "origin": [z, rows.start, columns.start],
+            "size": labels.shape,
+            "grey": previews.add("tile", _grey(to_host(grey))),
+            "mmlfr": settings.mmlfr and _modes(previews, grey, settings.mmlfr),
+            "edges": _edges(previews, [soil & (seen < thresholds[method]) for method in dual.METHODS]),
+            "subregions": previews.add("subregions", pictures.png(pictures.coloured(labels, SUBREGIONS))),
+            "csocr": previews.add("csocr", pictures.png(pictures.coloured(labels, colours.CSOCR_TILE))),
+        }
+    fit_budget(previews)
+    previews.save(path)
+
+
+def _grey(image: np.ndarray, black_and_white: tuple[float, float] = pictures.WINDOW) -> np.ndarray:
+    return pictures.jpeg(pictures.shades(image, *black_and_white), quality=88)
+
+
+def _modes(previews: Previews, grey: Array, parameters: vmd.MmlfrParameters) -> dict[str, Any]:
+    modes, centres, ratios, iterations = map(to_host, vmd.vmd2d(grey, parameters))
+    kept, described = ratios > parameters.threshold, []
+    for k, mode in enumerate(modes):
+        spread = float(mode.std())
+        picture = _grey(mode, (-3 * spread, 3 * spread)) if k else _grey(mode)
+        described.append(
+            {
+                "picture": previews.add(f"mode{k}", picture),
+                "centre": centres[k].tolist(),
+                "ratio": float(ratios[k]),
+                "kept": bool(kept[k]),
+                "spread": spread,
+            }
+        )
+    result = previews.add("denoised", _grey(modes[kept].sum(axis=0)))
+    return {"modes": described, "result": result, "iterations": int(iterations)}
+
+
+def _edges(previews: Previews, pores: list[np.ndarray]) -> dict[str, str]:
+    """Draw the paper's overlay, and each method's edges alone."""
+    overlay = dual.edge_overlay(*pores)
+    alone = {
+        method: overlay * channel
+        for method, channel in zip(dual.METHODS, np.eye(3, dtype=np.uint8), strict=True)
+    }
+    return {
+        name: previews.add(f"edges_{name}", pictures.png(image))
+        for name, image in (alone | {"all": overlay}).items()
+    }

@@ -1,18 +1,35 @@
 """The page's colours. All but the paper's own are from the colour-blind-safe Okabe-Ito palette."""
 
-from soilct.labels import PHASES, PORE, SUBREGIONS, Legend
+from soilct.labels import DENSE, ORGANIC, PHASES, PORE, SUBREGIONS, Legend
 from soilct_kernels import dual_labels
 
-BLUE = PHASES[PORE][1]
+BLUE, GREEN, ORANGE = (PHASES[phase][1] for phase in (PORE, ORGANIC, DENSE))
 SKY, YELLOW, VERMILLION, PURPLE = (86, 180, 233), (240, 228, 66), (213, 94, 0), (204, 121, 167)
-BLACK, GREY, PALE = (0, 0, 0), (120, 120, 120), (225, 225, 225)
+BLACK, GREY = (0, 0, 0), (120, 120, 120)
 
 CSOCR: Legend = {
     dual_labels.PORE: ("pore", BLUE),
     dual_labels.NEAR: ("csocr_near", VERMILLION),
     dual_labels.AWAY: ("csocr_away", YELLOW),
 }
-CSOCR_TILE: Legend = {label: (name, GREY) for label, (name, _) in SUBREGIONS.items()} | CSOCR
+CSOCR_TILE: Legend = {label: (name, (60, 60, 60)) for label, (name, _) in SUBREGIONS.items()} | CSOCR
+
+# Colour and dashes of each line. Those in one chart differ in both. Yellow is darkened to show on white.
+_DASHED, _DOTTED, _MIXED = "7 3", "2 3", "9 3 2 3"
+LINES = {
+    "pore": (BLUE, ""),
+    "organic": (GREEN, _DASHED),
+    "matrix": (GREY, _MIXED),
+    "dense": (ORANGE, _DOTTED),
+    "gravel": (GREY, _DASHED),
+    "solid": (BLACK, _DOTTED),
+    "csocr": (VERMILLION, _MIXED),
+    "csocr_near": (VERMILLION, ""),
+    "csocr_away": ((190, 178, 20), _DASHED),
+    "kmeans": (VERMILLION, ""),
+    "fcm": (GREEN, _DASHED),
+    "otsu": (BLUE, _DOTTED),
+}
 
 
 def css(colour: tuple[int, int, int]) -> str:

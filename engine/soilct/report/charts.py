@@ -1,0 +1,129 @@
+"""Series of numbers as the paths and ticks of an SVG chart. `templates/parts.html` draws them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from soilct.report.wording import power_of_ten
+
+WIDTH, HEIGHT = 520, 270
+LEFT, RIGHT, TOP, BOTTOM = 62, 504, 20, 226
+_MOST_POINTS, _DECADES = 900, 6
+
+
+class Series(NamedTuple):
+    """With one more `x` than `y`, a series is a histogram. NaN and None leave gaps."""
+
+    name: str
+    colour: str
+    x: ArrayLike
+    y: ArrayLike
+    dashes: str = ""
+
+
+class Line(NamedTuple):
+    series: Series
+    path: str
+    filled: bool
+    dots: str
+
+
+class Axis:
+    """A range that holds `values`, laid between two pixels. It grows to round numbers unless `tight`."""
+
+    def __init__(
+        self, label: str, values: np.ndarray, pixels: tuple[int, int], log: bool = False, tight: bool = False
+    ) -> None:
+        self.label, self.pixels, self.log = label, pixels, log
+        low, high = float(values.min()), float(values.max())
+        if log:
+            high = math.ceil(math.log10(high))
+            low = min(math.floor(math.log10(low)), high - 1)
+            low = low if tight else max(low, high - _DECADES)
+            step: float = -(-(high - low) // _DECADES)
+        else:
+            if high - low <= 1e-9 * abs(high):
+                low, high = low - (low != 0) * max(abs(low), 1), high + max(abs(high), 1)
+            decade = 10 ** math.floor(math.log10((high - low) / 6))
+            step = next(decade * times for times in (1, 2, 5, 10) if 6.01 * decade * times >= high - low)
+            if not tight:
+                low, high = math.floor(low / step) * step, math.ceil(high / step - 1e-9) * step
+        self.low, self.high = low, high
+        ticks = step * np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+        self.ticks = [(float(self(10.0**t if log else t)), self._name(t)) for t in ticks.tolist()]
+
+    def _name(self, tick: float) -> str:
+        if self.log:
+            return f"{10.0**tick:g}" if abs(tick) < 4 else power_of_ten(round(tick))
+        return f"{tick + 0:,.8g}".replace("-", "−")
+
+    def __call__(self, values: ArrayLike) -> np.ndarray:
+        """Return the pixels of values. Those beyond the range lie on its ends."""
+        scaled = np.log10(np.maximum(values, 1e-300)) if self.log else np.asarray(values, float)
+        first, last = self.pixels
+        return (first + ((scaled - self.low) / (self.high - self.low)).clip(0, 1) * (last - first)).round(1)
+
+
+@dataclass
+class Chart:
+    """`marks` are named vertical lines, as (pixel, name). `bands` colour the top edge: (left, right, colour)."""
+
+    title: str
+    x: Axis
+    y: Axis
+    lines: list[Line]
+    marks: list[tuple[float, str]] = field(default_factory=list)
+    bands: list[tuple[float, float, str]] = field(default_factory=list)
+
+    def mark(self, value: float | None, name: str) -> None:
+        if value is not None and self.x.low <= value <= self.x.high:
+            self.marks.append((float(self.x(value)), name))
+
+
+def chart(
+    title: str, series: Iterable[Series], x: str, y: str, *, log_x: bool = False, log_y: bool = False
+) -> Chart | None:
+    """Lay out the series that have a defined value, or return None if none has. `x` and `y` name the axes."""
+    shown = []
+    for each in series:
+        xs, ys = np.array(each.x, float), np.array(each.y, float)
+        if (ys > 0 if log_y else np.isfinite(ys)).any():
+            shown.append((each, xs, ys))
+    if not shown:
+        return None
+    heights = np.concatenate([ys for *_, ys in shown])
+    heights = heights[heights > 0] if log_y else np.append(heights[np.isfinite(heights)], 0)
+    across = Axis(x, np.concatenate([xs for _, xs, _ in shown]), (LEFT, RIGHT), log_x, tight=True)
+    up = Axis(y, heights, (BOTTOM, TOP), log_y)
+    return Chart(title, across, up, [_line(each, across(xs), up(ys)) for each, xs, ys in shown])
+
+
+def _line(series: Series, x: np.ndarray, y: np.ndarray) -> Line:
+    if len(x) > len(y):
+        path = "M" + _points(np.repeat(x, 2), [BOTTOM, *np.repeat(np.nan_to_num(y, nan=BOTTOM), 2), BOTTOM])
+        return Line(series, path, True, "")
+    if len(x) > _MOST_POINTS:
+        kept = _extremes(y)
+        x, y = x[kept], y[kept]
+    ends = np.flatnonzero(np.diff(np.isfinite(y), prepend=False, append=False)).reshape(-1, 2)
+    path = "".join("M" + _points(x[a:b], y[a:b]) for a, b in ends if b - a > 1)
+    dotted = [index for a, b in ends if b - a == 1 or len(x) <= 12 for index in range(a, b)]
+    return Line(series, path, False, "".join(f"M{x[index]:g} {y[index]:g}h0" for index in dotted))
+
+
+def _extremes(y: np.ndarray) -> np.ndarray:
+    """Return where each stretch is lowest, highest and first undefined, so that one odd slice still shows."""
+    width = -(-2 * len(y) // _MOST_POINTS)
+    stretches = np.pad(y, (0, -len(y) % width), mode="edge").reshape(-1, width)
+    gaps = np.isnan(stretches)
+    picks = [np.where(gaps, np.inf, sign * stretches).argmin(axis=1) for sign in (1, -1)]
+    picks.append(np.where(gaps.any(axis=1), gaps.argmax(axis=1), picks[0]))
+    return np.unique(np.add(picks, width * np.arange(len(stretches))))
+
+
+def _points(x: np.ndarray, y: np.ndarray | Sequence[float]) -> str:
+    return " ".join(f"{value:g}" for value in np.stack([x, y], axis=1).ravel().tolist())

@@ -1,0 +1,143 @@
+"""One table of many runs, a row for each core, as CSV and HTML."""
+
+import csv
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from soilct.errors import InputError
+from soilct.io.paths import replacing
+from soilct.report import page
+from soilct.report.rendering import template
+from soilct.report.results import Results
+from soilct.report.wording import percent, quantity
+from soilct.runner.folder import read_state
+
+# The CSV's column, the summary's key, and the page's heading.
+_SHARES = (
+    ("porosity", "porosity", "Porosity"),
+    ("organic", "fractions.organic", "Organic matter"),
+    ("matrix", "fractions.matrix", "Matrix"),
+    ("dense", "fractions.dense", "Dense mineral"),
+    ("csocr", "csocr.total", "cSOCR"),
+    ("csocr_near", "csocr.near", "cSOCR near"),
+    ("csocr_away", "csocr.away", "cSOCR away"),
+)
+_MEASURES = {
+    "clusters": "Pore clusters",
+    "gamma": "Γ",
+    "euler": "Euler number",
+    "percolating_porosity": "Percolating porosity",
+    "mean_diameter": "Mean diameter",
+    "critical_diameter": "Critical diameter",
+    "surface_area": "Surface area",
+    "specific_surface_area": "Specific surface",
+    "soil_volume": "Soil volume",
+}
+
+
+def core_names(folders: Sequence[Path]) -> list[str]:
+    """Name each run by as many of its path's last parts as tell them all apart."""
+    paths = [Path(os.path.abspath(folder)).parts for folder in folders]
+    length = next(n for n in range(1, max(map(len, paths)) + 1) if len({p[-n:] for p in paths}) == len(paths))
+    return [Path(*parts[-length:]).as_posix() for parts in paths]
+
+
+def differences(runs: Sequence[Results]) -> list[str]:
+    """Say what makes the runs hard to compare."""
+    aspects = {
+        "method or parameters": lambda run: {
+            name: value
+            for name, value in run.state["parameters"].items()
+            if name not in ("voxel_size", "slab", "core", "air", "matrix")
+        },
+        "model": lambda run: run.state["fingerprints"].get("model"),
+        "voxel size": lambda run: run.summary["voxel_size_um"],
+        "version of soilct": lambda run: run.state["soilct"],
+    }
+    return [
+        f"The runs differ in {name}, which can change every number."
+        for name, of in aspects.items()
+        if any(of(run) != of(runs[0]) for run in runs)
+    ]
+
+
+def _as_text(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from taking a name for a formula."""
+    risky = isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r"))
+    return f"'{cell}" if risky else cell
+
+
+def _csv(names: list[str], runs: Sequence[Results]) -> str:
+    rows = [
+        {
+            "core": name,
+            "scan": run.scan,
+            **{column: run.value(key) for column, key, _ in _SHARES},
+            **{key: run.value(f"pores.{key}") for key in _MEASURES},
+            "length_unit": run.value("pores.units.length"),
+            **dict(
+                zip(
+                    ("voxel_z_um", "voxel_y_um", "voxel_x_um"),
+                    run.value("voxel_size_um") or [None] * 3,
+                    strict=True,
+                )
+            ),
+            **dict(zip(("slices", "rows", "columns"), run.state["input"]["shape"], strict=True)),
+            "soil_voxels": run.value("voxels.soil"),
+            "method": run.state["parameters"]["method"],
+            "preset": run.state["parameters"]["preset"],
+            "soilct": run.state["soilct"],
+            "warnings": " ".join(run.summary["warnings"]),
+        }
+        for name, run in zip(names, runs, strict=True)
+    ]
+    text = io.StringIO()
+    csv.writer(text).writerows([rows[0], *(map(_as_text, row.values()) for row in rows)])
+    return text.getvalue()
+
+
+def _html(names: list[str], runs: Sequence[Results], home: Path) -> str:
+    def cells(run: Results) -> list[str]:
+        pores = run.summary.get("pores")
+        measures = [
+            quantity(pores[key], pores["units"][key]) if pores else "not measured" for key in _MEASURES
+        ]
+        return [percent(run.value(key)) for _, key, _ in _SHARES] + measures
+
+    def link(run: Results) -> str:
+        target = run.folder.resolve() / page.NAME
+        if target.anchor != home.anchor:
+            return target.as_uri()
+        return "./" + quote(os.fsencode(Path(os.path.relpath(target, home)).as_posix()))
+
+    return template("table.html").render(
+        title=f"{len(runs)} core" + "s" * (len(runs) > 1),
+        headings=[heading for *_, heading in _SHARES] + list(_MEASURES.values()),
+        rows=[(name, link(run), run, cells(run)) for name, run in zip(names, runs, strict=True)],
+        differences=differences(runs),
+    )
+
+
+def write_table(runs: Sequence[Results], out: Path, overwrite: bool = False) -> list[Path]:
+    """Write `out` with the endings .csv and .html, and return both. Other content there needs `overwrite`."""
+    if out.is_dir():
+        out = out / "cores"
+    stem = out.stem if out.suffix.lower() in (".csv", ".html") else out.name
+    names, home = core_names([run.folder for run in runs]), out.parent.resolve()
+    texts = {".csv": _csv(names, runs), ".html": _html(names, runs, home)}
+    files = {out.with_name(stem + end): text.encode(errors="backslashreplace") for end, text in texts.items()}
+    if not home.is_dir():
+        raise InputError(f"there is no folder {out.parent} to write the table in")
+    for path, content in files.items():
+        if path.name in (read_state(home) or {}).get("outputs", ()) or path.is_dir():
+            raise InputError(f"{path} is a folder or a result of a run: give --out another name")
+        if path.exists() and not overwrite and path.read_bytes() != content:
+            raise InputError(f"{path} exists: give --out another name, or --overwrite to replace it")
+    for path, content in files.items():
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
+    return list(files)

@@ -1,15 +1,20 @@
 """Settings for a whole process: cache folders, the allocator and stop signals. Importing changes nothing."""
 
+import atexit
 import ctypes
+import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 # Blocks up to this size are recycled instead of unmapped. It is glibc's own ceiling.
 _RECYCLED_BLOCK = 32 << 20
-RECYCLED_BYTES = 128 << 20
+_RECYCLED_BYTES = 128 << 20
+_STOP_SECONDS = 10
 
 
 class Stopped(BaseException):
@@ -56,20 +61,51 @@ def recycle_memory() -> None:
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     if mallopt is not None:
         mallopt(_M_MMAP_THRESHOLD, _RECYCLED_BLOCK)
-        mallopt(_M_TRIM_THRESHOLD, RECYCLED_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, _RECYCLED_BYTES)
         mallopt(_M_TOP_PAD, 16 << 20)
 
 
 def _stop(number: int, frame: object) -> None:
-    # A second signal ends the process at once, which is as safe as the first.
+    import threading
+
+    # Ending at once is as safe as tidying up. A second signal does it, and so does a stop that hangs.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_DFL)
+    deadline = threading.Timer(_STOP_SECONDS, os._exit, [128 + number])
+    deadline.daemon = True
+    deadline.start()
     raise Stopped(number)
 
 
-def take_over() -> None:
-    """Set up a process that runs nothing but soilct."""
+def _leave(status: list[int]) -> None:
+    """Skip the interpreter's teardown, which takes a good part of a second once torch is loaded."""
+    if status:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status[0])
+
+
+@contextmanager
+def taken_over() -> Iterator[None]:
+    """Set up a process that runs nothing but this block."""
+    from soilct.runner.allocation import cores
+
+    # Libraries read these as they load. Threads inside BLAS would only compete with ours.
+    os.environ["OMP_NUM_THREADS"] = str(cores())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     choose_caches()
     recycle_memory()
+    # Importing torch and numba makes a million objects, and no garbage.
+    gc.set_threshold(100_000)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+        # A shell starts background jobs with SIGINT ignored, and means it.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    status: list[int] = []
+    atexit.register(_leave, status)  # The first one registered runs last.
+    try:
+        yield
+    except SystemExit as end:
+        status += [end.code] if isinstance(end.code, int) else []
+        raise

@@ -3,6 +3,7 @@
 import pkgutil
 import signal
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -50,18 +51,15 @@ def _fail(message: object, status: int) -> NoReturn:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line and exit: 0 done, 1 could not finish, 2 a user's mistake, 128 + n on signal n."""
-    own_process = arguments is None
-    if arguments is None:
-        arguments = sys.argv[1:]
-    if own_process:
-        process.take_over()
-    try:
-        application(arguments[0] if arguments else None)(arguments, prog_name="soilct")
-    except InputError as error:
-        _fail(error, 2)
-    except (RunError, OSError) as error:
-        _fail(error, 1)
-    except MemoryError:
-        _fail("out of memory", 1)
-    except process.Stopped as stop:
-        _fail(f"stopped by {signal.Signals(stop.signal).name}", 128 + stop.signal)
+    with process.taken_over() if arguments is None else nullcontext():
+        arguments = sys.argv[1:] if arguments is None else arguments
+        try:
+            application(arguments[0] if arguments else None)(arguments, prog_name="soilct")
+        except InputError as error:
+            _fail(error, 2)
+        except (RunError, OSError) as error:
+            _fail(error, 1)
+        except MemoryError:
+            _fail("out of memory", 1)
+        except process.Stopped as stop:
+            _fail(f"stopped by {signal.Signals(stop.signal).name}", 128 + stop.signal)

@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 from soilct.errors import InputError
 from soilct_kernels import threads
 
@@ -38,6 +36,8 @@ def show_bytes(count: float) -> str:
 
 def resident() -> int:
     """Return the bytes that this process holds now."""
+    import psutil
+
     return int(psutil.Process().memory_info().rss)
 
 
@@ -80,6 +80,8 @@ def cores(root: Path = Path("/")) -> int:
 
 def memory(root: Path = Path("/")) -> tuple[int, str]:
     """Return the bytes that this process may grow to, and what sets that limit."""
+    import psutil
+
     limits = [(psutil.virtual_memory().available + resident(), "free memory")]
     for group in _cgroups("memory", root):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):

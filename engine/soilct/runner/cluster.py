@@ -1,16 +1,15 @@
-"""Runs a pass on Dask workers: a local cluster, a running scheduler, or the caller's client."""
+"""Runs a pass on Dask workers."""
 
-import itertools
-import logging
+import json
 import os
 import pickle
 import re
-import tempfile
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,55 +21,12 @@ from soilct.runner.conveyor import Steps
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 600
-_TASKS_PER_WORKER = 3
+_POLL_SECONDS = 0.5
 
 
 def require_dask() -> None:
     if find_spec("distributed") is None:
         raise InputError("--workers and --scheduler need Dask: install soilct[cluster]")
-
-
-@contextmanager
-def local_client(workers: int, threads: int, gpus: int) -> Iterator[Any]:
-    """Start worker processes on loopback, without a dashboard. With GPUs, each sees one."""
-    import dask
-    from distributed import Client, Nanny, Scheduler, SpecCluster
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else [str(number) for number in range(gpus)]
-    quiet = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    # Dask's defaults would cut every worker to one thread and have glibc unmap each activation.
-    environment = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
-    settings = {
-        "distributed.nanny.pre-spawn-environ": environment,
-        "distributed.scheduler.http.routes": [],
-        "distributed.worker.http.routes": [],
-        "distributed.worker.profile.enabled": False,
-    }
-    # Nannies export these in this process.
-    before = {name: os.environ.get(name) for name in (*environment, "PYTHONHASHSEED")}
-
-    def restore() -> None:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
-
-    with ExitStack() as stack:
-        stack.callback(restore)
-        scratch = stack.enter_context(tempfile.TemporaryDirectory("-soilct", ignore_cleanup_errors=True))
-        stack.enter_context(dask.config.set(settings))
-        options = {**quiet, "nthreads": threads, "memory_limit": 0, "local_directory": scratch}
-        options["silence_logs"] = logging.CRITICAL
-        specs = {
-            number: {
-                "cls": Nanny,
-                "options": options | {"env": {"CUDA_VISIBLE_DEVICES": names[number % gpus]} if gpus else {}},
-            }
-            for number in range(workers)
-        }
-        scheduler = {"cls": Scheduler, "options": {**quiet, "port": 0}}
-        cluster = stack.enter_context(SpecCluster(specs, scheduler, silence_logs=logging.CRITICAL))
-        yield stack.enter_context(Client(cluster, set_as_default=False))
 
 
 @contextmanager
@@ -100,8 +56,6 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 
 def _address_in(file: Path) -> str:
-    import json
-
     try:
         return str(json.loads(file.read_bytes())["address"])
     except (ValueError, KeyError, TypeError) as error:
@@ -125,47 +79,54 @@ def describe_workers(client: Any, wants_gpu: bool, say: Callable[[str], None]) -
     return found
 
 
-def distribute(
-    client: Any,
-    steps: Steps,
-    indices: Sequence[int],
-    overlap: bool,
-    threads: int,
-    advance: Callable[[], None],
-) -> None:
-    """Run `indices` on the workers, which write the results and the records themselves."""
-    from distributed import KilledWorker, wait
+@dataclass
+class Cluster:
+    """A Dask client. `check` raises if it is no use waiting for workers."""
 
-    payload = pickle.dumps((steps.task, steps.records))
-    waiting = iter(indices)
-    running: set[Any] = set()
-    last_worker = time.monotonic()
-    try:
-        while True:
-            # A short queue leaves work for late workers, and little to wait for after a stop.
-            workers = len(client.nthreads())
-            room = max(_TASKS_PER_WORKER * workers - len(running), not running)
-            for index in itertools.islice(waiting, room):
-                running.add(client.submit(worker.execute, index, payload, overlap, threads, pure=False))
-            if not running:
-                return
-            last_worker = time.monotonic() if workers else last_worker
-            if time.monotonic() - last_worker > _WORKER_SECONDS:
-                raise RunError(f"all Dask workers have been gone for {_WORKER_SECONDS} s")
-            with suppress(TimeoutError), client.as_current():
-                wait(running, timeout=5, return_when="FIRST_COMPLETED")
-            for future in [each for each in running if each.done()]:
-                with suppress(TimeoutError):  # Its worker just died, and the task will run again.
-                    steps.seconds.update(Counter(future.result(timeout=5)))
-                    running.remove(future)
-                    advance()
-    except KilledWorker as error:
-        raise RunError("one task killed several Dask workers: give them more memory") from error
-    except (Exception, CancelledError) as error:
-        if client.status == "running" and not isinstance(error, CancelledError):
-            raise
-        raise RunError("the connection to the Dask scheduler was lost") from error
-    finally:
-        if running and client.status == "running":
-            with suppress(OSError):
-                client.cancel(list(running))
+    client: Any
+    check: Callable[[], None] = lambda: None
+
+    def distribute(
+        self, steps: Steps, indices: Sequence[int], overlap: bool, threads: int, advance: Callable[[], None]
+    ) -> None:
+        """Run `indices` on the workers, which write the results and the records themselves."""
+        from distributed import KilledWorker, wait
+
+        client, arguments = self.client, (pickle.dumps((steps.task, steps.records)), overlap, threads)
+        waiting = deque(indices)
+        running: dict[Any, str] = {}
+        try:
+            while waiting or running:
+                # Short queues leave work for late workers, and little to wait for after a stop.
+                load = Counter(running.values())
+                places = [(n, name) for name in self._workers() for n in range(load[name], worker.TASKS)]
+                for _, name in sorted(places)[: len(waiting)]:
+                    where = {"workers": [name], "allow_other_workers": True, "pure": False}
+                    running[client.submit(worker.execute, waiting.popleft(), *arguments, **where)] = name
+                with suppress(TimeoutError), client.as_current():
+                    wait(list(running), timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED")
+                for future in [each for each in running if each.done()]:
+                    with suppress(TimeoutError):  # Its worker just died, and the task will run again.
+                        steps.seconds.update(future.result(timeout=1))
+                        del running[future]
+                        advance()
+        except KilledWorker as error:
+            raise RunError("one task killed several Dask workers: give them more memory") from error
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise RunError("the Dask scheduler was lost. The same command resumes the run") from error
+        finally:
+            if running and client.status == "running":
+                with suppress(OSError):
+                    client.cancel(list(running))
+
+    def _workers(self) -> list[str]:
+        """Return the workers' addresses, once there is one."""
+        deadline = time.monotonic() + _WORKER_SECONDS
+        while not (found := list(self.client.nthreads())):
+            self.check()
+            if time.monotonic() > deadline:
+                raise RunError(f"there has been no Dask worker for {_WORKER_SECONDS} s")
+            time.sleep(0.05)
+        return found

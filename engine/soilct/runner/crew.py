@@ -62,8 +62,10 @@ def local_crew(device: str | None, max_memory: str | float | None, workers: int 
     asked = devices.parse(device)
     why = "as asked" if asked != "auto" else f"auto: {devices.why_no_gpu() or 'a GPU was found'}"
     limit, source = allocation.memory()
-    if max_memory is not None and (wanted := allocation.parse_bytes(max_memory)) <= limit:
-        limit, source = wanted, "--max-memory"
+    if max_memory is not None:
+        wanted = allocation.parse_bytes(max_memory)
+        beyond = f", which exceeds the {source} of {allocation.show_bytes(limit)}" * (wanted > limit)
+        limit, source = wanted, f"--max-memory{beyond}"
     cores = allocation.cores()
     gpu_memory = devices.total_memory() if chosen == "cuda" else None
     if workers is None:
@@ -101,7 +103,7 @@ def remote_crew(
         for each in workers
     )
     source = "the smallest worker"
-    if wanted is not None and wanted <= limit:
+    if wanted is not None:
         limit, source = wanted, "--max-memory, for each worker"
     threads = max(each["threads"] for each in workers)
     gpu_memory = None if lacking else min(each["gpu_memory"] for each in workers)

@@ -17,9 +17,11 @@ from soilct.io.store import COARSEST_SIDE, Store, slab_depth
 from soilct.io.volume import MAX_SIDE, Volume
 from soilct.labels import Legend
 from soilct.runner import allocation, cluster
+from soilct.runner.cluster import Cluster
 from soilct.runner.conveyor import Steps, Task, convey
 from soilct.runner.crew import Crew, local_crew, remote_crew
 from soilct.runner.folder import LOG, Folder, absolute
+from soilct.runner.local import local_cluster
 from soilct.runner.progress import Progress
 from soilct.runner.records import Records, write_atomically
 from soilct_kernels import threads
@@ -43,12 +45,14 @@ class Job:
         True while the job was found finished and no task has had to be redone.
     """
 
-    def __init__(self, folder: Folder, crew: Crew, progress: Progress, client: Any, stack: ExitStack) -> None:
+    def __init__(
+        self, folder: Folder, crew: Crew, progress: Progress, remote: Cluster | None, stack: ExitStack
+    ) -> None:
         self.folder, self.crew, self.progress = folder, crew, progress
         self.out, self.device = folder.path, crew.device
         self.finished = folder.state["status"] == "finished"
         self.say = progress.say
-        self._client, self._stack = client, stack
+        self._cluster, self._stack = remote, stack
         self._reserved = 0
         self._started = False
 
@@ -150,26 +154,26 @@ class Job:
             damaged = len(begun) - len(done)
             self.say(f"{name}: resuming, {len(done)}/{count} done" + f", {damaged} damaged" * bool(damaged))
         steps = Steps(task, records)
-        client = None if here else self._workers()
+        workers = None if here else self._workers()
         try:
             with self.timed(name), self.progress.counting(name, len(done), count) as advance:
-                if client is None:
+                if workers is None:
                     convey(steps, todo, overlap, advance)
                 else:
-                    cluster.distribute(client, steps, todo, overlap, self.crew.threads, advance)
+                    workers.distribute(steps, todo, overlap, self.crew.threads, advance)
         finally:
             self._add_seconds("busy_seconds", {f"{name}.{step}": s for step, s in steps.seconds.items()})
         self.folder.save()
         return records
 
-    def _workers(self) -> Any:
-        """Return the Dask client, if any. A local cluster starts only when there is work for it."""
-        if self._client is None and self.crew.workers:
+    def _workers(self) -> Cluster | None:
+        """A local cluster starts only when there is work for it."""
+        if self._cluster is None and self.crew.workers:
             gpus = devices.count() if self.device == "cuda" else 0
-            with self.timed("workers"):
-                local = cluster.local_client(self.crew.workers, self.crew.threads, gpus)
-                self._client = self._stack.enter_context(local)
-        return self._client
+            self._cluster = self._stack.enter_context(
+                local_cluster(self.crew.workers, self.crew.threads, gpus)
+            )
+        return self._cluster
 
     def record_versions(self) -> None:
         loaded = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
@@ -211,13 +215,14 @@ def open_job(
     folder.check(overwrite, inputs)
     reporter = Progress(progress)
     with ExitStack() as stack:
-        client = None
+        stack.enter_context(threads.limit(allocation.cores()))
+        remote = None
         if scheduler is None:
             crew = local_crew(device, max_memory, workers)
         else:
             cluster.require_dask()
-            client = stack.enter_context(cluster.connect(scheduler))
-            crew = remote_crew(client, device, max_memory, reporter.say)
+            remote = Cluster(stack.enter_context(cluster.connect(scheduler)))
+            crew = remote_crew(remote.client, device, max_memory, reporter.say)
         warning = admit(crew) if admit else None
         stack.enter_context(_system_errors_explained(folder))
         stack.enter_context(folder.locked())
@@ -230,8 +235,7 @@ def open_job(
         if folder.unlocked:
             reporter.say("warning: this file system has no locks, so a second process would not be refused")
         stack.enter_context(_status_recorded(folder, reporter))
-        stack.enter_context(threads.limit(allocation.cores()))
-        job = Job(folder, crew, reporter, client, stack)
+        job = Job(folder, crew, reporter, remote, stack)
         yield job
         if not job.finished:
             job.start()

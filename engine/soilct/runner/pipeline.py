@@ -31,7 +31,8 @@ from soilct.stages.slab import Scan
 from soilct.stages.survey import SurveyTask
 from soilct_kernels import dual
 
-SUMMARY, SLICES, PREVIEWS, REPORT = "summary.json", "slices.csv", "previews.npz", "report.html"
+SUMMARY = "summary.json"
+SLICES, PREVIEWS, REPORT = _OTHER_RESULTS = "slices.csv", "previews.npz", "report.html"
 
 
 def run(source: Any, out: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
@@ -76,7 +77,15 @@ def run(source: Any, out: str | os.PathLike[str], **options: Any) -> dict[str, A
 
     with open_job(folder, request.identity(), admit=admit, **execution(options, *request.volumes)) as job:
         _Run(job, request, plan_run(request, job.crew)).finish()
-        return dict(json.loads((folder / SUMMARY).read_bytes()))
+        return _read_summary(job)
+
+
+def _read_summary(job: Job) -> dict[str, Any]:
+    """Return the summary, or nothing if it is missing or damaged."""
+    try:
+        return dict(json.loads((job.out / SUMMARY).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
 
 
 def _load_network_meanwhile() -> None:
@@ -114,7 +123,7 @@ class _Run:
         if not job.finished and self.volume.paths and self.volume.fingerprint() != self.fingerprints["input"]:
             raise RunError(f"{self.volume.name} changed during the run: repeat it with --overwrite")
         measures = self._measures(phases, digest)
-        if job.finished and all(job.output(name).exists() for name in (SUMMARY, SLICES, PREVIEWS, REPORT)):
+        if job.finished and _read_summary(job) and all((job.out / name).exists() for name in _OTHER_RESULTS):
             return
 
         job.start()

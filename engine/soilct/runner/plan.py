@@ -39,10 +39,10 @@ def paces(crew: Crew, shape: tuple[int, ...]) -> Iterator[Pace]:
         yield from (Pace("cuda", crew.threads, slab, slab, overlap) for overlap in (True, False))
         return
     piece = min(max(_PIECE_VOXELS // math.prod(shape[1:]), 1), _MOST_PIECE, slab)
-    for threads in range(min(crew.threads, slab), 0, -1):
-        for overlap in (True, False):
+    for threads in range(crew.threads, 0, -1):
+        for overlap in (True, False) if threads == crew.threads else (False,):
             batch = slab
-            while batch >= threads:
+            while batch >= min(threads, slab):
                 yield Pace("cpu", threads, piece, batch, overlap)
                 batch //= 2
 

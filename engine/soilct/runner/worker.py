@@ -4,6 +4,7 @@ import functools
 import os
 import pickle
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,7 +12,10 @@ from typing import Any
 from soilct import process
 
 # One task computes, on one thread, while another reads or writes.
-_places = {True: threading.Semaphore(2), False: threading.Semaphore(1)}
+TASKS = 2
+LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+_places = {True: threading.Semaphore(TASKS), False: threading.Semaphore(1)}
 _computer = ThreadPoolExecutor(1, "soilct-compute")
 _loading = threading.Lock()
 
@@ -43,7 +47,6 @@ def describe(dask_worker: Any, wants_gpu: bool) -> dict[str, Any]:
         "allocation": allocation.memory()[0],
         "no_gpu": no_gpu,
         "gpu_memory": None if no_gpu else device.total_memory(),
-        "pid": os.getpid(),
     }
 
 
@@ -65,3 +68,32 @@ def execute(index: int, payload: bytes, overlap: bool, most_threads: int) -> dic
             steps = Steps(*_load(payload))
         steps.write(index, _computer.submit(compute, [steps.read(index)]).result())
     return dict(steps.seconds)
+
+
+def _serve(scheduler: str, scratch: str) -> None:
+    """Be a worker of a local cluster, until standard input closes: also when the client is killed."""
+    import asyncio
+
+    import dask
+    from distributed import Worker
+
+    from soilct_kernels import threads
+
+    async def work() -> None:
+        async with Worker(
+            scheduler, nthreads=threads.count(), memory_limit=0, local_directory=scratch, **LOOPBACK
+        ) as worker:
+            await worker.finished()
+
+    def end_with_client() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(0)
+
+    threading.Thread(target=end_with_client, daemon=True).start()
+    dask.config.set({"distributed.worker.http.routes": [], "distributed.worker.profile.enabled": False})
+    asyncio.run(work())
+
+
+if __name__ == "__main__":
+    with process.taken_over():
+        _serve(*sys.argv[1:])

@@ -44,7 +44,7 @@ def memory(volume: Volume, settings: Settings, pace: Pace) -> int:
         # The window of grey slices and masks, a copy of it at the volume's ends, and the labels.
         window = (9 * (batch + 2 * margin) + batch) * pixels
         counting = pace.piece * 14 * pixels + pores.FIT_BYTES
-        working = window + min(pace.threads, batch) * max(segment_memory(settings.spec, shape[1:]), counting)
+        working = window + pace.threads * max(segment_memory(settings.spec, shape[1:]), counting)
     working += 4 * voxels // row_step(shape)
     raw = slab_voxels(shape, margin) * volume.dtype.itemsize
     return pace.memory(raw, voxels, working, volume.read_memory, writing_memory(shape, np.uint8))

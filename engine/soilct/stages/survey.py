@@ -22,7 +22,7 @@ class SurveyTask:
     def compute(self, index: int, data: None) -> Survey:
         settings = self.settings
         # The dual-segmentation paper clusters the images as they are.
-        correct = settings.preset is None or settings.spec is not None
+        correct = settings.spec.corrected if settings.spec else settings.preset is None
         return survey(
             self.scan.volume, core=self.core, air=settings.air, matrix=settings.matrix, correct=correct
         )

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 from soilct.io.units import format_voxel_size, micrometres, plausible
 from soilct.io.volume import Volume
 
-# Dots per inch that drawing and printing programs write into every file.
-PLACEHOLDER_DPI = (72, 75, 90, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600, 1200)
+# What soilct's own TIFFs carry in their Software tag.
+SOFTWARE = "soilct"
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 
 # The value and the unit along z, y and x; None where the file does not say.
@@ -45,22 +45,33 @@ def _stated(tiff: Any) -> tuple[Stated, str]:
     return [None, *_resolution(tiff, unit)], "TIFF resolution"
 
 
+def _is_for_printing(pixel: float) -> bool:
+    """Tell whether a pixel size is a round number of dots per inch, such as 72 or 300, and not of µm."""
+    dpi = round(25_400 / pixel)
+    is_round = any(dpi % factor == 0 for factor in (10, 12, 25)) and dpi % 127 != 0
+    return is_round and dpi <= 2400 and abs(25_400 / pixel - dpi) < 0.03
+
+
 def calibrate(volume: Volume, tiff: Any) -> None:
     """Give `volume` the TIFF's own voxel size, if it has a real one."""
     try:
         (z, y, x), source = _stated(tiff)
-    except (ValueError, TypeError, ElementTree.ParseError):
+    except (ValueError, TypeError, ArithmeticError, ElementTree.ParseError):
         volume.notes.append("The calibration in the TIFF cannot be read.")
         return
     if not y or not x:
         return
     stated = [z or x, y, x]
     size = plausible([value * (micrometres(unit) or 0) for value, unit in stated])
-    if not size or all(value == 1 for value, _ in stated):
+    if not size:
         return
-    dpi = 25_400 / size[2]
-    printed = source == "TIFF resolution" or x[1] == "inch"
-    if printed and any(abs(dpi / usual - 1) < 5e-4 for usual in PLACEHOLDER_DPI):
+    if all(value == 1 for value, _ in stated) and tiff.pages.first.software != SOFTWARE:
+        if x[1] not in ("inch", "cm"):
+            volume.notes.append(
+                f"The TIFF's pixels of 1×1 {x[1]} look like a placeholder. If not, pass --voxel-size."
+            )
+        return
+    if (source == "TIFF resolution" or x[1] in ("inch", "cm")) and _is_for_printing(size[2]):
         return
     volume.voxel_size, volume.voxel_size_source = size, source
     if not z and len(volume) > 1:

@@ -22,15 +22,21 @@ def compress(chunk: np.ndarray) -> bytes:
     )
 
 
+def check_length(compressor: str | None, head: bytes, length: int, decoded: int) -> None:
+    """Raise ValueError if a chunk that starts with `head` cannot be whole. Blosc would read past its end."""
+    if compressor is None and length != decoded:
+        raise ValueError(f"a chunk has {length} bytes instead of {decoded}")
+    if compressor == "blosc" and length < max(16, int.from_bytes(head[12:16], "little")):
+        raise ValueError("a chunk is cut short")
+
+
 def decompress(compressor: str | None, data: bytes, out: np.ndarray) -> None:
     """Fill the C-contiguous `out` exactly, or raise ValueError."""
     flat = out.reshape(-1).view(np.uint8)
+    check_length(compressor, data[:16], len(data), len(flat))
     if compressor is None:
-        flat[:] = np.frombuffer(data, np.uint8).reshape(flat.shape)
+        flat[:] = np.frombuffer(data, np.uint8)
         return
-    # Blosc trusts the length in its header, and would read past the end of a truncated chunk.
-    if compressor == "blosc" and (len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data)):
-        raise ValueError("a chunk is cut short")
     options = {"numthreads": 1} if compressor == "blosc" else {}
     try:
         length = len(getattr(imagecodecs, f"{compressor}_decode")(data, out=flat, **options))

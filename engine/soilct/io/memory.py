@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from soilct.errors import InputError
-from soilct.io.volume import Volume, to_grey
+from soilct.io.colour import to_grey
+from soilct.io.volume import Volume
 from soilct_kernels.backend import to_host
 
 

@@ -8,29 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from soilct.errors import InputError
-from soilct.io import series, sidecars
+from soilct.io import raw, series
 from soilct.io.memory import ArrayVolume
-from soilct.io.raw import open_raw
-from soilct.io.scanners import Headers
+from soilct.io.scanners import Headers, is_header, is_raw
 from soilct.io.units import parse_dtype, parse_shape, parse_voxel_size
 from soilct.io.volume import Volume, checked_shape, describe, reading
 from soilct.io.zarrs import MARKERS, from_library, is_zarr, open_zarr
 from soilct.runner.folder import check_finished
 
-_UNSUPPORTED = (
-    ".jpg",
-    ".jpeg",
-    ".dcm",
-    ".nii",
-    ".nrrd",
-    ".mha",
-    ".mhd",
-    ".h5",
-    ".npy",
-    ".txm",
-    ".gz",
-    ".zip",
-)
+# Formats with a header of their own inside, which must not be taken for voxels.
+_UNSUPPORTED = (".dcm", ".nii", ".nrrd", ".mha", ".mhd", ".h5", ".txm", ".txrm", ".gz", ".zip")
 
 
 def open_volume(source: Any, *, voxel_size: Any = None, shape: Any = None, dtype: Any = None) -> Volume:
@@ -39,8 +26,9 @@ def open_volume(source: Any, *, voxel_size: Any = None, shape: Any = None, dtype
     Parameters
     ----------
     source : path or array
-        A folder or glob of TIFF, PNG or BMP slices; a TIFF stack; zarr or OME-Zarr; a `.vol` file or its
-        `.pcr` or `.vgi`; a raw file; or a NumPy, CuPy, torch or zarr array. Files are only ever read.
+        A folder or glob of TIFF, PNG, BMP or JPEG slices; a TIFF stack; zarr or OME-Zarr; a `.vol` file or
+        its `.pcr` or `.vgi`; a raw or `.npy` file; or a NumPy, CuPy, torch or zarr array. Files are only
+        ever read.
     voxel_size : str, float or (z, y, x), optional
         Such as ``"32um"``; numbers are in µm. By default it comes from the scanner's header beside the
         scan, else from the file's own calibration, else it is None.
@@ -94,7 +82,7 @@ def open_volume(source: Any, *, voxel_size: Any = None, shape: Any = None, dtype
 
 def _open_path(path: Path, shape: Any, dtype: Any) -> tuple[Volume, Headers | None]:
     if not path.exists():
-        return _open_pattern(path)
+        return _open_pattern(path, shape, dtype)
     if path.name in MARKERS:
         path = path.parent
     if is_zarr(path):
@@ -104,96 +92,158 @@ def _open_path(path: Path, shape: Any, dtype: Any) -> tuple[Volume, Headers | No
         return _open_folder(path, Headers(path), shape, dtype)
     if not path.is_file():
         raise InputError(f"{path} is not a regular file.")
-    if path.suffix.lower() in sidecars.SUFFIXES:
+    if is_header(path.name):
         headers = Headers(path.parent, chosen=path)
-        if described := headers.described_file():
+        described = headers.described_file()
+        if described is None:
+            return _open_folder(path.parent, headers, shape, dtype)
+        if headers.layout_headers():
             return _open_file(described, headers, shape, dtype), headers
-        return _open_folder(path.parent, headers, shape, dtype)
+        path = described
     headers = Headers(path.parent)
-    headers.narrow(path.name, strictly=True)
-    return _open_file(path, headers, shape, dtype), headers
+    scans = [
+        name
+        for name in headers.names
+        if is_raw(name) or (series.image_format(name) and not is_raw(path.name))
+    ]
+    headers.narrow([path.name], alone=scans in ([], [path.name]))
+    volume = _open_file(path, headers, shape, dtype)
+    if len(volume) == 1 and path.name in (siblings := _series_in(headers)) and len(siblings) > 1:
+        volume.notes.append(f"This is one slice of {len(siblings)}. For all of them, give their folder.")
+    return volume, headers
 
 
-def _open_file(path: Path, headers: Headers, shape: Any, dtype: Any) -> Volume:
-    from soilct.io import tiff
+def _series_in(headers: Headers) -> list[str]:
+    """The names of the one series in a folder, if it is clear."""
+    try:
+        return series.find_series(headers.names, headers.folder, headers.reconstruction_prefixes()).names
+    except InputError:
+        return []
 
-    suffix = path.suffix.lower()
-    if suffix in tiff.SUFFIXES:
-        return tiff.open_stack(path)
-    if suffix in series.SUFFIXES:
-        return _open_slices(path.parent, [path.name], [path], headers)
-    if suffix in _UNSUPPORTED:
-        raise InputError(f"{path}: {suffix} files are not supported. Save the scan as TIFF or raw.")
-    if shape is not None and dtype is not None:
-        return open_raw(path, shape, dtype, "--shape and --dtype")
-    header = headers.layout_header()
-    if header is None:
-        raise InputError(
-            f"{path} has no .pcr or .vgi header beside it. If it is a raw volume, give both --shape Z,Y,X "
-            "and --dtype."
-        )
-    layout = header.layout()
-    volume = open_raw(path, layout.shape, layout.dtype, header.path.name, layout.offset)
-    if "1" in header.get("file1", "Mirror"):
-        volume.notes.append(f"{header.path.name} shows the volume mirrored; it is read as stored.")
+
+def open_image(path: Path) -> Volume:
+    """Open one image file, which may be a stack, without looking at its folder."""
+    return _open_images(path.parent, [path.name], [path])
+
+
+def _open_images(folder: Path, names: list[str], paths: list[Path]) -> Volume:
+    # tifffile loads only for the scans that need it.
+    from soilct.io import slices, tiff
+
+    if not names[0].lower().endswith(tiff.SUFFIXES):
+        return slices.PictureSlices(folder, names, paths)
+    if len(names) > 1:
+        return slices.TiffSlices(folder, names, paths)
+    volume = tiff.open_stack(folder / names[0])
+    volume.paths += [path for path in paths if path not in volume.paths]
     return volume
 
 
-def _open_folder(folder: Path, headers: Headers, shape: Any, dtype: Any) -> tuple[Volume, Headers]:
-    names = headers.names
-    volumes = [name for name in names if name.lower().endswith(".vol") and not name.startswith(".")]
-    if len(volumes) > 1:
-        raise InputError(f"{folder} holds more than one volume: {series.listed(volumes)}. Give one of them.")
-    if volumes:
-        # GE and Nikon keep the projections in the same folder.
-        headers.narrow(volumes[0])
-        volume = _open_file(folder / volumes[0], headers, shape, dtype)
-        volume.notes.append(f"Of the files in the folder, {volumes[0]} is the scan.")
-        volume.paths.append(folder)
-        return volume, headers
+def _open_file(path: Path, headers: Headers, shape: Any, dtype: Any) -> Volume:
+    suffix = path.suffix.lower()
+    if suffix in series.FORMATS:
+        volume = open_image(path)
+        headers.refuse_projections(volume, path.name)
+        return volume
+    if suffix == ".npy":
+        return raw.open_npy(path)
+    if suffix in _UNSUPPORTED:
+        raise InputError(f"{path}: {suffix} files are not supported. Save the scan as TIFF or raw.")
+    if shape is not None and dtype is not None:
+        raw.refuse_scrambled(volume := raw.open_raw(path, shape, dtype, "--shape and --dtype"))
+        return volume
+    faults = []
+    for header in headers.layout_headers():
+        try:
+            layout = header.layout()
+            volume = raw.open_raw(path, layout.shape, layout.dtype, header.path.name, layout.offset)
+        except InputError as fault:
+            faults.append(fault)
+            continue
+        # A header that does not fit the file is of another reconstruction, with another voxel size.
+        headers.sidecars = headers.sidecars[headers.sidecars.index(header) :]
+        volume.notes += [f"{header.path.name} was used, because: {fault}" for fault in faults]
+        if "1" in header.get("file1", "Mirror"):
+            volume.notes.append(f"{header.path.name} shows the volume mirrored; it is read as stored.")
+        return volume
+    if faults:
+        raise faults[0]
+    raise InputError(
+        f"{path} has no .pcr or .vgi header of its name beside it. If it is a raw volume, give both "
+        "--shape Z,Y,X and --dtype."
+    )
+
+
+def _open_folder(folder: Path, headers: Headers, shape: Any, dtype: Any) -> tuple[Volume, Headers | None]:
     check_finished(folder)
-    return _open_slices(folder, names, [folder], headers), headers
+    if not os.access(folder, os.R_OK):
+        raise InputError(f"Cannot read {folder}: Permission denied.")
+    names = headers.names
+    # GE and Nikon keep the projections in the volume's folder.
+    scans = [name for name in names if is_raw(name) and name.lower().endswith(".vol")]
+    if not scans and not any(map(series.image_format, names)):
+        scans = [name for name in names if is_raw(name) or (name[0] != "." and is_zarr(folder / name))]
+    if len(scans) > 1:
+        raise InputError(f"{folder} holds more than one volume: {series.listed(scans)}. Give one of them.")
+    if not scans:
+        return _open_slices(names, [folder], headers), headers
+    if headers.chosen and headers.layout_headers():
+        volume, used = _open_file(folder / scans[0], headers, shape, dtype), headers
+    else:
+        volume, used = _open_path(folder / scans[0], shape, dtype)
+    volume.notes.append(f"Of the files in the folder, {scans[0]} is the scan.")
+    volume.paths.append(folder)
+    return volume, used
 
 
-def _open_pattern(pattern: Path) -> tuple[Volume, Headers]:
+def _open_pattern(pattern: Path, shape: Any, dtype: Any) -> tuple[Volume, Headers | None]:
     if not glob.has_magic(str(pattern)):
         raise InputError(f"{pattern} does not exist.")
     if pattern.parent.is_dir():
         # Brackets in the folder's own name are not part of the pattern, and `*.tif` also means `*.TIF`.
         names = os.listdir(pattern.parent)
         matching = [name for name in names if fnmatch.fnmatchcase(name.lower(), pattern.name.lower())]
-        files = [pattern.parent / name for name in matching]
+        files = sorted(pattern.parent / name for name in matching if not name.startswith("."))
     else:
-        files = [Path(name) for name in glob.glob(str(pattern))]
-    folders = sorted({str(file.parent) for file in files})
+        files = sorted(map(Path, glob.glob(str(pattern))))
     if not files:
         raise InputError(f"{pattern} does not exist, and no file matches it as a pattern.")
-    if len(folders) > 1:
+    if len(files) == 1 and files[0].exists():
+        return _open_path(files[0], shape, dtype)
+    if len(folders := sorted({str(file.parent) for file in files})) > 1:
         raise InputError(f"{pattern} matches files in several folders: {series.listed(folders)}. Choose one.")
     headers = Headers(files[0].parent)
-    return _open_slices(files[0].parent, [file.name for file in files], files, headers), headers
+    return _open_slices([file.name for file in files], [files[0], files[-1]], headers), headers
 
 
-def _open_slices(folder: Path, names: list[str], paths: list[Path], headers: Headers) -> Volume:
-    from soilct.io import tiff
-    from soilct.io.slices import SliceVolume
-
+def _open_slices(names: list[str], paths: list[Path], headers: Headers) -> Volume:
+    folder = headers.folder
     found = series.find_series(names, folder, headers.reconstruction_prefixes())
-    first = folder / found.names[0]
-    headers.narrow(first.name)
-    volume: Volume
-    if len(found.names) == 1 and first.suffix.lower() in tiff.SUFFIXES:
-        volume = tiff.open_stack(first)
-        volume.paths += [path for path in paths if path != first]
-    else:
-        volume = SliceVolume(folder, found.names, paths)
-    headers.refuse_projections(volume, first.name)
-    volume.step = found.step
-    if skipped := [name for name in found.skipped if Path(name).suffix.lower() not in sidecars.SUFFIXES]:
+    headers.narrow(found.names, alone=names == headers.names or found.names[0] in _series_in(headers))
+    volume = _open_images(folder, found.names, paths)
+    headers.refuse_projections(volume, found.names[0])
+    _refuse_larger_stack(volume, folder, found)
+    if skipped := [name for name in found.skipped if not is_header(name)]:
         volume.notes.append(f"Skipped as not slices of this scan: {series.listed(skipped, 20)}.")
     if found.step > 1:
+        volume.step = found.step
         volume.notes.append(
             f"The slice numbers go up by {found.step}: this is a sampled series, and its slices are not "
             "treated as neighbours."
         )
     return volume
+
+
+def _refuse_larger_stack(volume: Volume, folder: Path, found: series.Series) -> None:
+    """A few numbered snapshots must not be taken for the scan that lies beside them as one stack."""
+    tiffs = [name for name in found.skipped if series.image_format(name) == "TIFF"]
+    for name in tiffs[: series.MOST_BY_PRODUCTS]:
+        try:
+            depth = len(open_image(folder / name))
+        except InputError:
+            continue
+        if depth > len(volume):
+            raise InputError(
+                f"{folder} holds a stack of {depth} slices, {name}, and {len(volume)} slices from "
+                f"{found.names[0]} on. Give the stack, or a pattern in quotes for the slices."
+            )

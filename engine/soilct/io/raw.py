@@ -1,15 +1,17 @@
 """Voxels stored one after another in a file: raw volumes, `.vol` files and uncompressed TIFF stacks."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from soilct.errors import InputError
+from soilct.io.chunks import shares
 from soilct.io.volume import Volume, describe, reading, stamp
 from soilct_kernels import threads
 
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 1 << 19
 
 
 class RawVolume(Volume):
@@ -17,23 +19,28 @@ class RawVolume(Volume):
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int = 0) -> None:
         super().__init__(path, shape, dtype, [path])
-        self._offset, self._swapped = offset, not dtype.isnative
+        self._offset, self.stored = offset, dtype
 
     def _fill(self, z0: int, out: np.ndarray) -> None:
-        z1 = z0 + len(out)
         flat, piece = out.reshape(-1), PIECE_BYTES // self.dtype.itemsize
 
-        def fill(start: int) -> None:
-            part = flat[start : start + piece]
+        def fill(starts: Sequence[int]) -> None:
             with reading(self.name), open(self.paths[0], "rb") as file:
-                file.seek(self._offset + z0 * self.slice_bytes + start * self.dtype.itemsize)
-                if file.readinto(part.data) != part.nbytes:
-                    raise InputError(f"{self.name} is truncated: it ends before slice {z1 - 1}.")
-            if self._swapped:
-                # A cast is vectorised, and `byteswap` is not.
-                part[:] = part.view(self.dtype.newbyteorder())
+                file.seek(self._offset + z0 * self.slice_bytes + starts[0] * self.dtype.itemsize)
+                for start in starts:
+                    part = flat[start : start + piece]
+                    if file.readinto(part.data) != part.nbytes:
+                        raise InputError(
+                            f"{self.name} is truncated: it ends before slice {z0 + len(out) - 1}."
+                        )
+                    if not self.stored.isnative:
+                        # A cast is vectorised, and `byteswap` is not.
+                        part[:] = part.view(self.stored)
 
-        threads.map(fill, range(0, flat.size, piece))
+        threads.map(fill, shares(range(0, flat.size, piece)))
+
+    def _stamps(self) -> list[object]:
+        return [*super()._stamps(), self._offset]
 
 
 def open_raw(path: Path, shape: tuple[int, ...], dtype: np.dtype, told_by: str, offset: int = 0) -> RawVolume:
@@ -47,3 +54,51 @@ def open_raw(path: Path, shape: tuple[int, ...], dtype: np.dtype, told_by: str, 
             f"{cause} shape or type is wrong."
         )
     return volume
+
+
+def open_npy(path: Path) -> RawVolume:
+    mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+    if not mapped.flags.c_contiguous or mapped.dtype.name in ("bool", "float16"):
+        raise InputError(
+            f"{path} is {mapped.dtype} or in Fortran order. Save it as C-ordered integers or float32."
+        )
+    return RawVolume(path, mapped.shape, mapped.dtype, mapped.offset)
+
+
+def refuse_scrambled(volume: RawVolume) -> None:
+    """Catch the two slips in typed options that the file's length cannot: axis order and byte order.
+
+    In a scan, a voxel is much like the next one, and like the one a row further on.
+    """
+    z, y, x = volume.shape
+    count = min(z * y * x, 1 << 18)
+    with open(volume.paths[0], "rb") as file:
+        file.seek((z * y * x - count) // 2 * volume.dtype.itemsize)
+        stored = np.fromfile(file, volume.stored, count)
+    values = np.nan_to_num(stored, posinf=0, neginf=0).astype(float)
+
+    def change(values: np.ndarray, lag: int) -> float:
+        return float(np.abs(values[lag:] - values[:-lag]).mean())
+
+    def dip(width: int) -> float:
+        """The change from row to row, as a share of the change along two diagonals."""
+        if not 32 <= width <= count // 16:
+            return math.nan
+        return change(values, width) / (min(change(values, width - 8), change(values, width + 8)) or math.nan)
+
+    if count < 4096 or not values.std():
+        return
+    if volume.dtype.itemsize == 2:
+        swapped = stored.byteswap().astype(float)
+        given, other = (change(each, 1) / each.std() for each in (values, swapped))
+        if given > 0.9 and other < 0.6 * given:
+            right = volume.dtype.name + ("be" if volume.stored.str[0] == "<" else "")
+            raise InputError(
+                f"{volume.name} is noise in this byte order, not in the other. Use --dtype {right}."
+            )
+    for width, shape in ((z, (x, y, z)), (y, (z, x, y))):
+        if dip(width) < 0.8 and not dip(x) < 0.95 and width % x:
+            raise InputError(
+                f"The rows of {volume.name} are {width} voxels long, not {x}. --shape is slices,rows,columns: "
+                f"try {','.join(map(str, shape))}."
+            )

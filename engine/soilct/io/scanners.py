@@ -5,12 +5,21 @@ import os
 from pathlib import Path
 
 from soilct.errors import InputError
-from soilct.io.series import listed
+from soilct.io.series import image_format, listed
 from soilct.io.sidecars import SUFFIXES, Sidecar
 from soilct.io.units import format_voxel_size
 from soilct.io.volume import Volume, describe
 
 MOST_HEADERS = 500
+RAW_SUFFIXES = (".vol", ".raw")
+
+
+def is_header(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
+
+
+def is_raw(name: str) -> bool:
+    return name.lower().endswith(RAW_SUFFIXES) and not name.startswith(".")
 
 
 class Headers:
@@ -18,51 +27,53 @@ class Headers:
 
     def __init__(self, folder: Path, chosen: Path | None = None) -> None:
         self.folder, self.chosen = folder, chosen
-        self.names = sorted(os.listdir(folder))
-        paths = [folder / name for name in self.names if not name.startswith(".")]
-        paths = [path for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()]
-        paths = [path for path in paths if os.access(path, os.R_OK)][:MOST_HEADERS]
+        self.names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
+        paths = [folder / name for name in self.names if is_header(name)]
+        paths = [path for path in paths if path.is_file() and os.access(path, os.R_OK)][:MOST_HEADERS]
         loaded = [Sidecar.load(path) for path in ([chosen] if chosen else paths)]
+        self.seen = [one.path.name for one in loaded if one.kind != ".log" or "_rec" in one.path.name.lower()]
         loaded = [header for header in loaded if header.kind != ".log" or header.is_bruker]
         if chosen and not loaded:
             raise InputError(f"{chosen} is not a Bruker log: it has no [Reconstruction] section.")
         self.sidecars = sorted(loaded, key=lambda header: SUFFIXES.index(header.kind))
-        self.unrelated: list[Sidecar] = []
 
-    def narrow(self, name: str, strictly: bool = False) -> None:
-        """Keep the headers named after the file `name`. If there is none, keep all, unless `strictly`."""
-        own = [header for header in self.sidecars if header.is_named_after(name)]
-        exact = [header for header in own if header.is_named_after(name, exactly=True)]
-        if strictly and not own:
-            self.unrelated = self.sidecars
-        if own or strictly:
-            self.sidecars = exact or own
+    def narrow(self, scan: list[str], alone: bool) -> None:
+        """Keep the headers of the scan in the files `scan`.
+
+        They are those named after it. Failing that, if it is `alone` in its folder, they are those that are
+        not named after other data.
+        """
+        if self.chosen:
+            return
+        own = [header for header in self.sidecars if header.is_named_after(scan[0])]
+        exact = [header for header in own if header.is_named_after(scan[0], exactly=True)]
+        if alone and not own:
+            others = [name for name in set(self.names) - set(scan) if image_format(name) or is_raw(name)]
+            own = [header for header in self.sidecars if not any(map(header.is_named_after, others))]
+        self.sidecars = exact or own
 
     def described_file(self) -> Path | None:
-        """The volume file of the chosen header, or None if it goes with a folder of slices."""
+        """The volume file of the chosen header, or None if it goes with whatever its folder holds."""
         header = self.sidecars[0]
         if header.kind == ".log" or "file2" in header.sections:
             return None
         present = {name.casefold(): name for name in self.names}
         # A renamed pair keeps its old name inside the header.
-        wanted = [header.volume_name, f"{header.path.stem}.vol", f"{header.path.stem}.raw", header.path.stem]
-        for name in wanted:
+        stem = header.path.stem
+        for name in (*(stem + suffix for suffix in RAW_SUFFIXES), header.volume_name, stem):
             found = name if name in self.names else present.get(name.casefold())
-            if found and Path(found).suffix.lower() not in SUFFIXES and (self.folder / found).is_file():
-                if header.kind in (".xtekct", ".pca"):
-                    self.sidecars = Headers(self.folder).sidecars
-                    self.narrow(found, strictly=True)
+            if found and not is_header(found) and (self.folder / found).is_file():
                 return self.folder / found
-        if header.kind in (".pcr", ".vgi"):
+        if header.kind in (".pcr", ".vgi") and not any(map(is_raw, self.names)):
             layout = header.layout()
             raise InputError(
-                f"{header.path} describes {wanted[0] or wanted[1]} ({describe(layout.shape, layout.dtype)}), "
-                "which is not in its folder."
+                f"{header.path} describes {header.volume_name or f'{stem}.vol'} "
+                f"({describe(layout.shape, layout.dtype)}), which is not in its folder."
             )
         return None
 
-    def layout_header(self) -> Sidecar | None:
-        return next((header for header in self.sidecars if header.kind in (".pcr", ".vgi")), None)
+    def layout_headers(self) -> list[Sidecar]:
+        return [header for header in self.sidecars if header.kind in (".pcr", ".vgi")]
 
     def reconstruction_prefixes(self) -> list[str]:
         """How Bruker's reconstructed slices are named, which tells them from its projections."""
@@ -81,9 +92,11 @@ class Headers:
         if logs and not any("reconstruction" in log.sections for log in logs):
             reasons = [f"{logs[0].path.name} shows no reconstruction"]
         if reasons:
+            inner = [name for name in self.names if not image_format(name) and (self.folder / name).is_dir()]
             raise InputError(
                 f"The images in {self.folder} are projections, not reconstructed slices: {reasons[0]}. "
-                "Reconstruct the scan, and give the folder of its slices."
+                "Reconstruct the scan, and give the folder of its slices"
+                + (f", which may be {listed(inner)}." if inner else ".")
             )
 
     def calibrate(self, volume: Volume) -> None:
@@ -91,23 +104,28 @@ class Headers:
         for kind in SUFFIXES:
             sizes = {size: one for one in self.sidecars if one.kind == kind and (size := one.voxel_size())}
             if len(sizes) > 1:
-                claims = listed(
-                    f"{one.path.name} says {format_voxel_size(size)}" for size, one in sizes.items()
-                )
-                raise InputError(f"The headers in {self.folder} disagree: {claims}. Pass --voxel-size.")
+                claims = [f"{one.path.name} says {format_voxel_size(size)}" for size, one in sizes.items()]
+                raise InputError(f"Headers in {self.folder} differ: {listed(claims)}. Pass --voxel-size.")
             for size, header in sizes.items():
-                if (own := volume.voxel_size) and not math.isclose(own[2], size[2], rel_tol=0.01):
-                    volume.notes.append(
-                        f"{header.path.name} gives a voxel size of {format_voxel_size(size)}, which is used, "
-                        f"but the images say {format_voxel_size(own)}."
-                    )
-                if (expected := header.reconstructed_shape()) and expected != volume.shape:
-                    volume.notes.append(
-                        f"{header.path.name} describes {describe(expected)} voxels, but the scan has "
-                        f"{describe(volume.shape)}. If it was resized and not only cropped, pass --voxel-size."
-                    )
+                volume.notes += _discrepancies(header, size, volume)
                 volume.voxel_size, volume.voxel_size_source = size, header.path.name
                 return
-        if self.unrelated and not volume.voxel_size:
-            names = listed(header.path.name for header in self.unrelated)
-            volume.notes.append(f"No voxel size was taken from {names}, whose name differs from the scan's.")
+        if self.seen and not volume.voxel_size:
+            volume.notes.append(f"No voxel size was taken from {listed(self.seen)}: none is for this scan.")
+
+
+def _discrepancies(header: Sidecar, size: tuple[float, ...], volume: Volume) -> list[str]:
+    notes, name = [], header.path.name
+    if (own := volume.voxel_size) and not math.isclose(own[2], size[2], rel_tol=0.01):
+        notes.append(
+            f"{name} gives a voxel size of {format_voxel_size(size)}, which is used, "
+            f"but the images say {format_voxel_size(own)}."
+        )
+    if (expected := header.reconstructed_shape()) and expected != volume.shape:
+        advice = "If it was resized and not only cropped, pass --voxel-size."
+        if expected[1:] == volume.shape[1:]:
+            advice = "Check that no slices are missing at either end."
+        notes.append(
+            f"{name} describes {describe(expected)} voxels, but the scan has {describe(volume.shape)}. {advice}"
+        )
+    return notes

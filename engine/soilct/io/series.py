@@ -1,17 +1,25 @@
 """Which of the files in a folder are the slices, and in what order. Only names are looked at."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import PurePath
+from os.path import splitext
 
 from soilct.errors import InputError
 
-SUFFIXES = {".tif": ".tif", ".tiff": ".tif", ".png": ".png", ".bmp": ".bmp"}
+# Spellings of one format may be mixed in a series.
+FORMATS = {
+    **dict.fromkeys((".tif", ".tiff", ".btf", ".tf8", ".tf2"), "TIFF"),
+    **dict.fromkeys((".jpg", ".jpeg"), "JPEG"),
+    ".png": "PNG",
+    ".bmp": "BMP",
+}
 # A second series at least this share of the longest might be the one that was meant.
 RIVAL_SHARE = 0.25
+MOST_BY_PRODUCTS = 16
 
 # Bruker's previews and projections, which it saves among the slices.
 _BY_PRODUCT = re.compile(r"_(spr|arc|pp[0-9]*|prev(iew)?([_ -]?[0-9]+)?)$|_prev_", re.IGNORECASE)
@@ -26,6 +34,11 @@ class Series:
     skipped: list[str]
 
 
+def image_format(name: str) -> str | None:
+    """The format of an image file by its name; None for other files and for hidden ones."""
+    return None if name.startswith(".") else FORMATS.get(splitext(name)[1].lower())
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
@@ -33,17 +46,16 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 
 def _split(names: list[str]) -> list[list[tuple[int, str]]]:
     """Group names that differ only in their slice number, and return each group as (number, name)."""
-    templates: dict[tuple[str, ...], list[tuple[list[int], str]]] = defaultdict(list)
+    templates: dict[tuple[str | None, ...], list[tuple[list[int], str]]] = defaultdict(list)
     for name in names:
-        path = PurePath(name)
-        parts = re.split("([0-9]{1,255})", name[: -len(path.suffix)].casefold())
-        templates[(*parts[::2], SUFFIXES[path.suffix.lower()])].append(
-            ([*map(int, parts[1::2])] or [0], name)
-        )
+        parts = re.split("([0-9]{1,255})", unicodedata.normalize("NFC", splitext(name)[0]).casefold())
+        templates[(*parts[::2], image_format(name))].append(([*map(int, parts[1::2])] or [0], name))
     groups = []
     for members in templates.values():
-        variety = [len(set(field)) for field in zip(*(numbers for numbers, _ in members), strict=True)]
-        counter = max(range(len(variety)), key=lambda field: (variety[field], field))
+        fields = [set(field) for field in zip(*(numbers for numbers, _ in members), strict=True)]
+        variety = [len(field) for field in fields]
+        # Of numbers that all change, such as an index and a time, the closest together count the slices.
+        counter = max(range(len(fields)), key=lambda i: (variety[i], min(fields[i]) - max(fields[i]), i))
         # A number that changes with the counter, such as a depth, does not tell series apart.
         labels = [
             field for field, count in enumerate(variety) if field != counter and 2 * count <= len(members)
@@ -65,14 +77,15 @@ def find_series(names: Iterable[str], where: object, prefixes: Iterable[str] = (
     Names that start with one of `prefixes` are preferred to all others.
     """
     names = sorted(names)
-    images = [name for name in names if PurePath(name).suffix.lower() in SUFFIXES]
-    images = [name for name in images if not PurePath(name).name.startswith(".")]
-    images = [name for name in images if not _BY_PRODUCT.search(PurePath(name).stem)] or images
+    images = [name for name in names if image_format(name)]
+    proper = [name for name in images if not _BY_PRODUCT.search(splitext(name)[0])]
+    # A scan may itself be called `plot_prev_0001.tif`.
+    images = proper if proper and len(images) - len(proper) <= max(MOST_BY_PRODUCTS, len(proper)) else images
     starts = tuple(prefix.casefold() for prefix in prefixes)
     images = [name for name in images if name.casefold().startswith(starts)] or images
     if not images:
         found = f"It holds {listed(names)}." if names else "It is empty."
-        raise InputError(f"{where} has no TIFF, PNG or BMP slices. {found}")
+        raise InputError(f"{where} has no TIFF, PNG, BMP or JPEG slices. {found}")
     main, *others = _split(images)
     rival = len(others[0]) if others else 0
     if rival == len(main) or rival >= max(2, RIVAL_SHARE * len(main)):

@@ -20,7 +20,7 @@ _PROJECTIONS = {
     ".xtekct": [("XTekCT", key) for key in ("Projections", "DetectorPixelsY", "DetectorPixelsX")],
     ".pca": [("CT", "NumberImages"), ("Image", "DimY"), ("Image", "DimX")],
 }
-_GE_FORMATS = {5: "<u2", 10: "<f4"}
+_GE_FORMATS = {1: "u1", 5: "<u2", 10: "<f4"}
 _VGI_KINDS = {"unsigned integer": "u", "signed integer": "i", "integer": "i", "float": "f"}
 
 
@@ -38,18 +38,21 @@ def _plain(text: str) -> str:
 
 
 class Sidecar:
-    """Sections of `key = value` lines. Case and spacing of names do not matter; the first value counts."""
+    """Sections of `key = value` lines. Case and spacing of names do not matter."""
 
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.kind = path, path.suffix.lower()
         self.sections: dict[str, dict[str, str]] = {}
-        section: dict[str, str] = {}
+        self._contradicted: set[tuple[str, str]] = set()
+        section = ""
         for line in map(str.strip, text.splitlines()):
             if line.startswith("[") and line.endswith("]"):
-                section = self.sections.setdefault(_plain(line[1:-1]), {})
+                self.sections.setdefault(section := _plain(line[1:-1]), {})
             elif "=" in line:
                 key, _, value = line.partition("=")
-                section.setdefault(_plain(key), value.strip().strip('"'))
+                key, value = _plain(key), " ".join(value.split()).strip('"')
+                if self.sections.setdefault(section, {}).setdefault(key, value) != value:
+                    self._contradicted.add((section, key))
 
     @classmethod
     def load(cls, path: Path) -> "Sidecar":
@@ -59,6 +62,11 @@ class Sidecar:
     def get(self, section: str, key: str, default: str = "") -> str:
         return self.sections.get(_plain(section), {}).get(_plain(key), default)
 
+    def _numbers(self, section: str, key: str) -> list[str]:
+        if (_plain(section), _plain(key)) in self._contradicted:
+            raise InputError(f"{self.path} gives different values for {key} in [{section}]. Keep one.")
+        return self.get(section, key).split()
+
     def _wrong(self, section: str, key: str, expected: str) -> InputError:
         value = self.get(section, key)
         if not value:
@@ -66,7 +74,7 @@ class Sidecar:
         return InputError(f"{self.path} says {key} = {value[:80]!r} in [{section}]. Expected {expected}.")
 
     def integers(self, section: str, key: str, count: int = 1) -> list[int]:
-        parts = self.get(section, key).split()
+        parts = self._numbers(section, key)
         if len(parts) != count or not all(re.fullmatch("[0-9]{1,30}", part) for part in parts):
             raise self._wrong(section, key, "a whole number" if count == 1 else f"{count} whole numbers")
         return [int(part) for part in parts]
@@ -76,7 +84,7 @@ class Sidecar:
         if not any(self.get(section, key) for key in keys):
             return None
         # Windows programs write the decimal comma of their locale, and no header groups digits.
-        parts = " ".join(self.get(section, key) for key in keys).replace(",", ".").split()
+        parts = [part.replace(",", ".") for key in keys for part in self._numbers(section, key)]
         scale = micrometres(unit)
         if scale is None:
             raise InputError(f"{self.path} gives its voxel size in {unit[:80]!r}. Pass --voxel-size.")
@@ -115,7 +123,7 @@ class Sidecar:
             return True
         # `core1.vgi` is not the header of `core12.vol`, nor `core.pcr` of `core_2.vol`.
         counter = "[_ -]?[0-9]+" if not stem[-1:].isdigit() else "([_ -][0-9]+|[0-9]{4,})"
-        return not exactly and bool(re.fullmatch(rf"{re.escape(stem)}{counter}\.(tiff?|png|bmp)", name))
+        return not exactly and bool(re.fullmatch(rf"{re.escape(stem)}{counter}\.(tiff?|png|bmp|jpe?g)", name))
 
     def _shape(self, *places: tuple[str, str]) -> tuple[int, ...] | None:
         try:
@@ -126,8 +134,11 @@ class Sidecar:
     def reconstructed_shape(self) -> tuple[int, ...] | None:
         """(z, y, x) of the reconstruction, where the header of a series of slices states it."""
         keys = ("Sections Count", "Result Image Height (pixels)", "Result Image Width (pixels)")
-        bruker = self._shape(*(("Reconstruction", key) for key in keys))
-        return bruker or self._shape(*(("XTekCT", f"Voxels{axis}") for axis in "ZYX"))
+        return (
+            self._shape(*(("Reconstruction", key) for key in keys))
+            or self._shape(*(("XTekCT", f"Voxels{axis}") for axis in "ZYX"))
+            or self._shape(*(("VolumeData", f"Volume_Size{axis}") for axis in "ZYX"))
+        )
 
     def matches_projections(self, shape: tuple[int, ...]) -> bool:
         """Tell whether a stack has the number and size of the projections, and not of the slices."""
@@ -139,8 +150,8 @@ class Sidecar:
 
     @property
     def volume_name(self) -> str:
-        """The name of the file that a `.vgi` describes, without its Windows or POSIX folder."""
-        return PureWindowsPath(self.get("file1", "Name")).name
+        """The name of the file that is described, without its Windows or POSIX folder."""
+        return PureWindowsPath(self.get("file1", "Name") or self.get("VolumeData", "VOL_File")).name
 
     def layout(self) -> RawLayout:
         """The layout of the volume of a `.pcr` or `.vgi`."""
@@ -149,7 +160,9 @@ class Sidecar:
             (code,) = self.integers("VolumeData", "Format")
             if code not in _GE_FORMATS:
                 raise self._wrong(
-                    "VolumeData", "Format", "5 (uint16) or 10 (float32); else pass --shape and --dtype"
+                    "VolumeData",
+                    "Format",
+                    "1 (uint8), 5 (uint16) or 10 (float32); else pass --shape and --dtype",
                 )
             return RawLayout(checked_shape((z, y, x), self.path), np.dtype(_GE_FORMATS[code]))
         if "file2" in self.sections:

@@ -160,15 +160,17 @@ class Store:
         try:
             for folder, document in documents.items():
                 folder.mkdir(parents=True, exist_ok=True)
-                with replacing(folder / "zarr.json") as temporary:
-                    temporary.write_text(json.dumps(document, indent=1))
+                target, content = folder / "zarr.json", json.dumps(document, indent=1).encode()
+                if not target.is_file() or target.read_bytes() != content:
+                    with replacing(target) as temporary:
+                        temporary.write_bytes(content)
         except OSError as error:
             raise RunError(f"Could not write {path}: {error.strerror}") from error
         return cls(path)
 
     @staticmethod
     def write_memory(shape: tuple[int, ...], dtype: DTypeLike, slab: int) -> int:
-        """Bytes that `write` holds beyond the block: the compressed shards at worst, and the coarser levels."""
+        """Bytes that `write` holds beyond the block: the shards if nothing compresses, and the pyramid."""
         area, size = shape[-2] * shape[-1], np.dtype(dtype).itemsize
         return int(1.35 * min(slab, shape[0]) * area * size) + threads.count() * (3 << 20)
 

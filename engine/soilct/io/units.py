@@ -1,7 +1,7 @@
 """Lengths, shapes and types, as people type them and as headers state them."""
 
-import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +23,10 @@ _MICROMETRES = {
     **dict.fromkeys(("m", "meter", "metre"), 1e6),
     "inch": 25_400.0,
 }
-_LENGTH = re.compile(r"((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*([a-wyzμ]*)[\s,;x×*]*")
+_LENGTH = re.compile(
+    r"(?:([xyz])\s*[=:]\s*)?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*([a-wμ]*)((?:[\s,;×*]|x(?!\s*[=:]))*)"
+)
+_USAGE = "Give one length with its unit, such as 32um or 0.032mm, or three as z,y,x: 64,32,32um."
 _TYPE_NAMES = {
     "u8": "uint8",
     "u16": "uint16",
@@ -52,29 +55,47 @@ def plausible(sizes: Sequence[float]) -> VoxelSize | None:
     return z, y, x
 
 
+def _typed_lengths(value: str) -> list[float]:
+    """The lengths in a typed voxel size, in µm and in the order z, y, x."""
+    text = unicodedata.normalize("NFKC", value).strip(" \t\r\n()[]").casefold()
+    parts = _LENGTH.findall(text) if len(text) < 200 else []
+    axes, numbers, units, gaps = zip(*parts, strict=True) if parts else ((), (), (), ())
+    named = any(axes)
+    if len(parts) not in (1, 3) or _LENGTH.sub("", text) or (named and sorted(axes) != ["x", "y", "z"]):
+        comma = " Write decimals with a point." if "," in text else ""
+        raise InputError(f"Cannot read the voxel size {value!r}. {_USAGE}{comma}")
+    scales = [scale for unit in units if (scale := micrometres(unit or units[-1]))]
+    if len(scales) < len(units):
+        raise InputError(f"The voxel size {value!r} needs a unit: nm, um, mm or cm. {_USAGE}")
+    sizes = [float(f"{float(number) * scale:.9g}") for number, scale in zip(numbers, scales, strict=True)]
+    if named:
+        return [sizes[axes.index(axis)] for axis in "zyx"]
+    if len(sizes) == 1 or sizes[1] == sizes[2]:
+        return sizes
+    # Papers write 32×32×64 with the slice spacing last, and arrays have it first. Pixels are rarely oblong.
+    product, square_first = bool(set("x×*") & set(gaps[0])), sizes[0] == sizes[1]
+    if product and square_first:
+        return sizes[::-1]
+    if product or square_first:
+        raise InputError(
+            f"Which length in the voxel size {value!r} is the slice spacing? Name the axes, as in "
+            f"x={sizes[0]:g},y={sizes[1]:g},z={sizes[2]:g}um."
+        )
+    return sizes
+
+
 def parse_voxel_size(value: Any) -> VoxelSize:
-    """Read `32um`, `0.032 mm` or `64,32,32um` (z, y, x). Numbers from a program are in µm."""
-    usage = "Give one length with its unit, such as 32um or 0.032mm, or three as z,y,x: 64,32,32um."
+    """Read `32um`, `0.032 mm`, `64,32,32um` (z, y, x) or `x=32,y=32,z=64um`. Plain numbers are in µm."""
     if isinstance(value, str):
-        text = value.strip().casefold()
-        parts = _LENGTH.findall(text) if len(text) < 200 else []
-        if len(parts) not in (1, 3) or _LENGTH.sub("", text):
-            comma = " Write decimals with a point." if "," in text else ""
-            raise InputError(f"Cannot read the voxel size {value!r}. {usage}{comma}")
-        scales = [micrometres(unit or parts[-1][1]) for _, unit in parts]
-        if None in scales:
-            raise InputError(f"The voxel size {value!r} needs a unit: nm, um, mm or cm. {usage}")
-        sizes = [
-            float(number) * (scale or math.nan) for (number, _), scale in zip(parts, scales, strict=True)
-        ]
+        sizes = _typed_lengths(value)
     else:
         try:
-            sizes = np.asarray(value, float).ravel().tolist()
+            sizes = [] if isinstance(value, bool) else np.asarray(value, float).ravel().tolist()
         except (TypeError, ValueError):
-            raise InputError(f"Cannot read the voxel size {value!r}. {usage}") from None
+            raise InputError(f"Cannot read the voxel size {value!r}. {_USAGE}") from None
     if size := plausible(sizes):
         return size
-    raise InputError(f"The voxel size {value!r} is not one or three lengths from 0.1 nm to 10 cm. {usage}")
+    raise InputError(f"The voxel size {value!r} is not one or three lengths from 0.1 nm to 10 cm. {_USAGE}")
 
 
 def format_voxel_size(size: Sequence[float]) -> str:
@@ -85,7 +106,9 @@ def format_voxel_size(size: Sequence[float]) -> str:
 
 def parse_shape(value: Any) -> tuple[int, ...]:
     """Read `300,676,676` or `300x676x676` (z, y, x), or a sequence of integers."""
-    parts = re.split(r"[\s,;xX×*]+", value.strip(" ()[]")) if isinstance(value, str) else np.ravel(value)
+    parts = (
+        re.split(r"[\s,;xX×*]+", value.strip().strip(" ()[],")) if isinstance(value, str) else np.ravel(value)
+    )
     if len(parts) not in (2, 3) or not all(re.fullmatch("[0-9]{1,30}", str(part)) for part in parts):
         raise InputError(
             f"Cannot read the shape {value!r}. Give slices, rows and columns, such as 300,676,676."

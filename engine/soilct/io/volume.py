@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from soilct.errors import InputError
+from soilct.errors import InputError, RunError
 from soilct.io.chunks import destination
 from soilct.io.units import VoxelSize
 
@@ -19,13 +19,16 @@ MAX_DEPTH = 1_000_000
 MAX_VOXELS = 10**13
 FINGERPRINT_SLICES = 5
 
+# The size and type of a slice.
+Layout = tuple[tuple[int, ...], np.dtype]
+
 
 @contextmanager
 def reading(name: object) -> Iterator[None]:
     """Name the file in whatever a decoder raises: on damaged input they raise all kinds of errors."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, RunError, MemoryError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
@@ -60,17 +63,6 @@ def grey_dtype(dtype: DTypeLike, name: object) -> np.dtype:
     if stored.kind not in "buif":
         raise InputError(f"{name} holds {stored} values, not grey values.")
     return np.dtype({"bool": "uint8", "float16": "float32"}.get(stored.name, stored.name))
-
-
-def to_grey(image: np.ndarray, name: object) -> np.ndarray:
-    """Reduce (y, x, samples) to (y, x) if it is grey saved as RGB, or with alpha; refuse real colour."""
-    if image.ndim == 2:
-        return image
-    grey = image[..., 0]
-    for channel in (1, 2) if image.shape[-1] > 2 else ():
-        if not np.array_equal(grey, image[..., channel], equal_nan=image.dtype.kind == "f"):
-            raise InputError(f"{name} is a colour image. Use the grey slices that the scanner wrote.")
-    return grey
 
 
 class Volume:
@@ -134,7 +126,13 @@ class Volume:
 
     def check(self) -> None:
         """Raise InputError for what would fail later, such as a truncated file, mostly from headers."""
-        self.read(self.shape[0] - 1, self.shape[0])
+        for z in {len(self) // 2, len(self) - 1}:
+            self.read(z, z + 1)
+
+    def require(self, layout: Layout, name: object, first: str) -> None:
+        """Refuse the slice `name` unless it has the size and type of the `first`."""
+        if layout != (expected := (self.shape[1:], self.dtype)):
+            raise InputError(f"{name} is {describe(*layout)}, but {first} is {describe(*expected)}.")
 
     def _stamps(self) -> list[Any]:
         """Cheap facts that change when the content does."""
@@ -162,6 +160,8 @@ class Volume:
             keys = keys[1:] if len(keys) == 4 else (slice(None), *keys)
         first, rest = keys[0], keys[1:]
         if not isinstance(first, slice):
+            if np.ndim(first):
+                return np.stack([self[(z, *rest)] for z in np.arange(len(self))[first]])
             z = range(len(self))[operator.index(first)]
             return self.read(z, z + 1)[(0, *rest)]
         span, within = range(len(self))[first], (slice(None), *rest)

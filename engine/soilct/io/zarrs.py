@@ -1,31 +1,25 @@
 """Zarr v2 and v3 arrays and OME-Zarr images."""
 
 import contextlib
-import functools
 import itertools
 import math
 import os
-import tempfile
-import threading
-import uuid
-from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from soilct.errors import InputError, RunError
-from soilct.io.chunks import overlaps
+from soilct.io.chunks import shares
+from soilct.io.layers import LayerReader
 from soilct.io.store import Store
 from soilct.io.units import VoxelSize, micrometres, plausible
 from soilct.io.volume import Volume, reading, stamp
+from soilct.io.zarr_chunks import Axes, chunks_of
 from soilct_kernels import threads
 
 MARKERS = ("zarr.json", ".zarray", ".zgroup")
-# Decoded voxels held at once. A thicker layer of chunks goes through a temporary file.
-LAYER_BYTES = 128 << 20
-LAYERS_KEPT = 2
 MOST_FILES = 100_000
 
 
@@ -73,117 +67,49 @@ class StoreVolume(Volume):
         return [stamp(file) for file in _files(self.store.path / "0")]
 
 
-class _Layers:
-    """The layers of chunks that were decoded last, so that consecutive slabs do not decode them again."""
-
-    def __init__(self, key: str) -> None:
-        self.key, self.lock = key, threading.Lock()
-        self.kept: OrderedDict[int, np.ndarray | IO[bytes]] = OrderedDict()
-
-    def trim(self, count: int) -> None:
-        while len(self.kept) > count:
-            if not isinstance(layer := self.kept.popitem(last=False)[1], np.ndarray):
-                layer.close()
-
-    def __del__(self) -> None:
-        self.trim(0)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _shared_layers, (self.key,)
-
-
-@functools.lru_cache(maxsize=2)
-def _shared_layers(key: str) -> _Layers:
-    """A worker unpickles the volume for each task, and all those copies share their layers."""
-    return _Layers(key)
-
-
 class ZarrVolume(Volume):
-    """Any zarr array. `axes` are the positions of z (None if there is none), y and x among its axes."""
+    """Any zarr array."""
 
-    def __init__(
-        self, array: Any, name: object, paths: list[Path], axes: tuple[int | None, int, int]
-    ) -> None:
-        shape = tuple(1 if axis is None else array.shape[axis] for axis in axes)
-        super().__init__(name, shape, array.dtype, paths)
-        self._array, self._axes = array, axes
-        self._chunks = tuple(
-            1 if axis is None else min(array.chunks[axis], array.shape[axis]) for axis in axes
+    def __init__(self, array: Any, name: object, paths: list[Path], axes: Axes) -> None:
+        super().__init__(
+            name, tuple(1 if axis is None else array.shape[axis] for axis in axes), array.dtype, paths
         )
-        self._layers = _Layers(uuid.uuid4().hex)
+        self._array, self._reader = array, LayerReader(chunks_of(array, axes, name))
+        if self._reader.spills and self._reader.source.chunks[0] > 256:
+            self.notes.append(
+                f"Its chunks are {self._reader.source.chunks[0]} slices deep, so each process unpacks "
+                "them into temporary files. `soilct convert` avoids that for later runs."
+            )
 
     @property
     def read_memory(self) -> int:
-        layer = min(self._chunks[0] * self.slice_bytes, LAYER_BYTES)
-        return (LAYERS_KEPT + 2) * layer + 2 * math.prod(self._chunks) * self.dtype.itemsize
-
-    def _box(self, *box: slice) -> np.ndarray:
-        """Decode a (z, y, x) box."""
-        parts = dict(zip(self._axes, box, strict=True))
-        with reading(self.name):
-            data = self._array[tuple(parts.get(axis, 0) for axis in range(self._array.ndim))]
-        order = np.argsort(np.argsort([axis for axis in self._axes if axis is not None]))
-        data = np.ascontiguousarray(data.transpose(order), self.dtype)
-        return data.reshape(-1, *data.shape[-2:])
-
-    def _decode_layer(self, index: int) -> np.ndarray | IO[bytes]:
-        depth, rows, columns = self._chunks
-        span, (_, height, width) = slice(index * depth, (index + 1) * depth), self.shape
-        if depth * self.slice_bytes <= LAYER_BYTES:
-            return self._box(span, slice(None), slice(None))
-        # Whole chunks are decoded in bands, and put in slice order in the file.
-        fit = max(1, LAYER_BYTES // (depth * rows * columns * self.dtype.itemsize))
-        across = -(-width // columns)
-        rows, columns = rows * max(1, fit // across), columns * min(fit, across)
-        try:
-            file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            for y in range(0, height, rows):
-                for x in range(0, width, columns):
-                    for z, image in enumerate(self._box(span, slice(y, y + rows), slice(x, x + columns))):
-                        for j, run in enumerate([image] if columns >= width else image):
-                            file.seek(((z * height + y + j) * width + x) * self.dtype.itemsize)
-                            if file.write(run.data) != run.nbytes:
-                                raise OSError(0, "the disk is full")
-        except OSError as error:
-            raise RunError(
-                f"Could not unpack the deep chunks of {self.name} in {tempfile.gettempdir()}: "
-                f"{error.strerror}. Set TMPDIR to a folder with more room."
-            ) from error
-        return file
+        return self._reader.memory
 
     def _fill(self, z0: int, out: np.ndarray) -> None:
-        depth, z1 = self._chunks[0], z0 + len(out)
-        aligned = z0 % depth == 0 and (z1 % depth == 0 or z1 == len(self))
-        if aligned and z0 // depth not in self._layers.kept:
-            out[...] = self._box(slice(z0, z1), slice(None), slice(None))
-            return
-        kept = self._layers.kept
-        with self._layers.lock:
-            for index, source, target in overlaps(range(z0, z1), depth):
-                if index not in kept:
-                    self._layers.trim(LAYERS_KEPT - 1)
-                    kept[index] = self._decode_layer(index)
-                kept.move_to_end(index)
-                layer = kept[index]
-                if isinstance(layer, np.ndarray):
-                    out[target] = layer[source]
-                else:
-                    layer.seek(source.start * self.slice_bytes)
-                    for image in out[target]:
-                        layer.readinto(image.data)  # type: ignore[attr-defined]
+        self._reader.fill(z0, out)
 
     def _corner(self) -> np.ndarray:
         """Part of the last chunk. A whole slice could cost the whole array."""
-        return self._box(slice(-1, None), slice(-16, None), slice(-16, None))
+        source = self._reader.source
+        last = tuple((side - 1) // chunk for side, chunk in zip(self.shape, source.chunks, strict=True))
+        return np.ascontiguousarray(source.decode(last)[:1, :64, :64])
 
-    def _chunk_files(self) -> Iterator[Path]:
-        return _files(self.paths[0] / self._array.path) if self.paths else iter(())
+    def _chunk_files(self) -> list[Path]:
+        files = _files(Path(self._array.store.root, self._array.path)) if self.paths else ()
+        return [file for file in files if file.name not in MARKERS]
 
     def check(self) -> None:
-        for file in self._chunk_files():
-            if stamp(file)[0] == 0:
-                raise InputError(f"{file} is truncated: it is empty.")
+        files = self._chunk_files()
+        threads.map(lambda some: [*map(self._reader.source.check_file, some)], shares(files))
         self._corner()
+        sides = zip(self._array.shape, self._array.shards or self._array.chunks, strict=True)
+        expected = math.prod(-(-side // chunk) for side, chunk in sides)
+        if self.paths and len(files) < min(expected, MOST_FILES - len(MARKERS)):
+            note = (
+                f"{expected - len(files)} of its {expected} chunk files are absent, and read as "
+                f"{self._array.fill_value or 0}. Unless those parts are blank, the copy is unfinished."
+            )
+            self.notes += [note] * (note not in self.notes)
 
     def _stamps(self) -> list[Any]:
         return [stamp(file) for file in self._chunk_files()]
@@ -192,7 +118,7 @@ class ZarrVolume(Volume):
         return iter([self._corner()]) if self.paths else super()._samples()
 
 
-def _axes(shape: tuple[int, ...], names: list[str] | None, name: object) -> tuple[int | None, int, int]:
+def _axes(shape: tuple[int, ...], names: list[str] | None, name: object) -> Axes:
     """Find z, y and x by their names if they have them, else by position."""
     names = [str(axis).lower() for axis in names or []]
     if len(names) == len(shape) and {"y", "x"} <= set(names):
@@ -209,7 +135,7 @@ def _axes(shape: tuple[int, ...], names: list[str] | None, name: object) -> tupl
     return (rest[0] if rest else None), y, x
 
 
-def _ome_voxel_size(multiscale: dict[str, Any], axes: tuple[int | None, int, int]) -> VoxelSize | None:
+def _ome_voxel_size(multiscale: dict[str, Any], axes: Axes) -> VoxelSize | None:
     scale = np.ones(len(multiscale.get("axes", [])))
     for owner in (multiscale["datasets"][0], multiscale):
         for transform in owner.get("coordinateTransformations") or []:

@@ -4,8 +4,10 @@ from soilct.labels import DENSE, ORGANIC, PHASES, PORE, SUBREGIONS, Legend
 from soilct_kernels import dual_labels
 
 BLUE, GREEN, ORANGE = (PHASES[phase][1] for phase in (PORE, ORGANIC, DENSE))
-SKY, YELLOW, VERMILLION, PURPLE = (86, 180, 233), (240, 228, 66), (213, 94, 0), (204, 121, 167)
+YELLOW, VERMILLION = (240, 228, 66), (213, 94, 0)
 BLACK, GREY = (0, 0, 0), (120, 120, 120)
+# To a red-green colour-blind eye this green is grey, like the scan under it.
+HATCHED = (GREEN,)
 
 CSOCR: Legend = {
     dual_labels.PORE: ("pore", BLUE),

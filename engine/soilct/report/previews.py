@@ -127,6 +127,13 @@ def _median(counts: np.ndarray) -> int:
     return int(np.searchsorted(counts.cumsum(), counts.sum() / 2)) if counts.any() else len(counts) // 2
 
 
+def _trimmed(block: np.ndarray) -> np.ndarray:
+    """Cut a block down to the box round its soil."""
+    slices, plan = block.any(axis=(1, 2)), block.any(axis=0)
+    found = [np.flatnonzero(soil) for soil in (slices, plan.any(axis=1), plan.any(axis=0))]
+    return block[tuple(slice(at[0], at[-1] + 1) if len(at) else slice(0) for at in found)]
+
+
 def gather(records: Iterable[dict[str, Any]], shape: tuple[int, ...]) -> Previews:
     """Join the slabs' parts, given in order."""
     parts = defaultdict(list)
@@ -158,8 +165,9 @@ def gather(records: Iterable[dict[str, Any]], shape: tuple[int, ...]) -> Preview
         joined[f"{name}_labels"] = pictures.deflated(joined[f"{name}_labels"])
         sections.append(view(name, size, axis=axis, at=shape[axis] // 2))
     for name, spans in plan.blocks.items():
-        blob = previews.add(name, pictures.deflated(joined[name]))
-        blocks.append({"labels": blob, "size": joined[name].shape, "step": spans[0].step})
+        if (block := _trimmed(joined[name])).size:
+            blob = previews.add(name, pictures.deflated(block))
+            blocks.append({"name": name, "labels": blob, "size": block.shape, "step": spans[0].step})
     previews.index = {
         "shape": shape,
         "step": plan.step,

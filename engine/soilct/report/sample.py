@@ -102,13 +102,10 @@ def _modes(previews: Previews, grey: Array, parameters: vmd.MmlfrParameters) -> 
 
 
 def _edges(previews: Previews, pores: list[np.ndarray]) -> dict[str, str]:
-    """Draw the paper's overlay, and each method's edges alone."""
+    """Draw the paper's overlay, and each method's edges alone on a clear background."""
     overlay = dual.edge_overlay(*pores)
-    alone = {
-        method: overlay * channel
-        for method, channel in zip(dual.METHODS, np.eye(3, dtype=np.uint8), strict=True)
-    }
-    return {
-        name: previews.add(f"edges_{name}", pictures.png(image))
-        for name, image in (alone | {"all": overlay}).items()
-    }
+    images = {"all": overlay}
+    for channel, method in enumerate(dual.METHODS):
+        images[method] = np.zeros((*overlay.shape[:2], 4), np.uint8)
+        images[method][..., [channel, 3]] = overlay[..., channel, None]
+    return {name: previews.add(f"edges_{name}", pictures.png(image)) for name, image in images.items()}

@@ -15,7 +15,13 @@ def _classes(legend: Legend, of_phases: bool) -> list[dict[str, Any]]:
     phases, dual = np.mgrid[1 : len(PHASES) + 1, 1 : len(SUBREGIONS) + 1].astype(np.uint8)
     codes, labels = pictures.codes(phases, dual), phases if of_phases else dual
     return [
-        {"key": name, "name": NAMES[name], "colour": colour, "codes": codes[labels == label].tolist()}
+        {
+            "key": name,
+            "name": NAMES[name],
+            "colour": colour,
+            "hatched": colour in colours.HATCHED,
+            "codes": codes[labels == label].tolist(),
+        }
         for label, (name, colour) in legend.items()
     ]
 
@@ -57,5 +63,5 @@ def viewer(results: Results, slices: dict[str, np.ndarray], index: dict[str, Any
         "readings": [NAMES[name] for name, _ in found.values()] + [NAMES["csocr"]],
         "layers": layers,
         "solids": solids,
-        "outline": colours.PURPLE,
+        "outline": colours.YELLOW,
     }

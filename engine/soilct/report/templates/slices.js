@@ -1,13 +1,14 @@
 // The slider and the vertical sections: labels and the core's outline over the grey image.
 
-const TALLEST = 700;
+const TALLEST = "min(700px, max(80vh, 400px))";
+const HATCH = 5;
 
 // Size a picture as the physical `width` and `height`, as far as that leaves it visible. Tell if it does.
 function fitPicture(picture, width, height) {
   const ratio = Math.min(Math.max(width / height, 1 / 4), 8);
   const canvas = picture.querySelector("canvas");
   canvas.style.aspectRatio = ratio;
-  picture.style.maxWidth = `${TALLEST * ratio}px`;
+  picture.style.maxWidth = `calc(${TALLEST} * ${ratio})`;
   return ratio === width / height;
 }
 
@@ -20,7 +21,7 @@ async function paint(canvas, view, palette, outline) {
   const reach = width > 350 ? 2 : 1;
   for (let y = 0, i = 0; y < height; y++) {
     for (let x = 0; x < width; x++, i++) {
-      pixels[i] = palette[codes[i]];
+      pixels[i] = palette[codes[i] + ((x + y) % HATCH ? 0 : 256)];
       for (let d = 1; d <= reach && !codes[i]; d++) {
         const across = (x >= d && codes[i - d]) || (x + d < width && codes[i + d]);
         if (across || (y >= d && codes[i - d * width]) || (y + d < height && codes[i + d * width])) {
@@ -54,10 +55,15 @@ function showSlices(data, changed) {
   const draw = coalesced(async () => {
     const frame = data.frames[slider.value];
     const layer = form.elements.layer.value;
-    const palette = new Uint32Array(256);
-    for (const { key, colour, codes } of data.layers[layer] ?? []) {
+    // The second half holds the colours of the hatching's lines.
+    const palette = new Uint32Array(512);
+    for (const { key, colour, hatched, codes } of data.layers[layer] ?? []) {
       if (lifted || !form.elements[`${layer}.${key}`].checked) continue;
-      for (const code of codes) palette[code] = packed(colour, form.elements.opacity.value / 100);
+      const opacity = form.elements.opacity.value / 100;
+      for (const code of codes) {
+        palette[code] = packed(colour, opacity);
+        palette[code + 256] = packed(hatched ? [255, 255, 255] : colour, opacity);
+      }
     }
     const outline = packed(data.outline, form.elements.outline.checked && !lifted);
     await Promise.all([frame, ...data.sections].map((view, i) => paint(canvases[i], view, palette, outline)));

@@ -21,7 +21,7 @@ class Point:
 
     def __str__(self) -> str:
         line = (
-            f"{self.done:4.0%}  epoch {self.epoch:.0f}  {self.seconds:.0f} s  loss {self.training_loss:.4f}"
+            f"{self.done:4.0%}  epoch {self.epoch:.1f}  {self.seconds:.0f} s  loss {self.training_loss:.4f}"
         )
         if self.validation_loss is not None:
             line += f"  validation loss {self.validation_loss:.4f}"
@@ -43,4 +43,4 @@ def write_curves(history: Sequence[Point], table: Path, picture: Path) -> None:
             axes.plot([point.epoch for point in history], losses, ".-", color=colour, label=name)
     axes.set(xlabel="Epoch", ylabel="Loss", ylim=(0, None))
     axes.legend()
-    figure.savefig(picture, dpi=120)
+    figure.savefig(picture, dpi=120, format="png")

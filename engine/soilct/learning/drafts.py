@@ -14,14 +14,19 @@ from soilct_kernels.histogram import Totals
 
 # Grey, with air 0 and matrix 1, is binned from -1 to 3.
 _LEVELS_PER_GREY = 1024
+# With this much noise, the image and its MMLFR image weigh the same.
+_EVEN_NOISE = 0.2
 # FCM sees the binarised pores, and this many pixels around them.
 _RIM = 2
 
 
 def _levels(view: View, denoise: bool) -> np.ndarray:
     grey = view.middle.astype(np.float32)
-    if denoise:
-        grey = denoise_slices(grey[None], vmd.DEFAULT)[0]
+    if denoise and view.inside.any():
+        # MMLFR also blurs thin cracks, so the detail that it removes is kept as far as noise allows.
+        detail = grey - denoise_slices(grey[None], vmd.DEFAULT)[0]
+        noise = 1.48 * np.median(abs(detail[view.inside][::7]))
+        grey -= detail * (noise**2 / (noise**2 + _EVEN_NOISE**2))
     return ((grey.clip(-1, 3) + 1) * _LEVELS_PER_GREY).astype(np.uint16)
 
 
@@ -47,12 +52,12 @@ class Drafter:
 
     @classmethod
     def fit(cls, views: Sequence[View], method: str, paper: bool) -> Self:
-        """Fit a `method` of `dual.METHODS`, or "draft". The paper has two classes, and does not denoise."""
+        """Fit a `method` of `dual.METHODS`, or "draft". The paper's thresholds have two classes."""
         levels = threads.map(lambda view: _levels(view, not paper), views)
         histogram = _histogram(levels, [view.inside for view in views])
-        cut = int(dual.pore_thresholds(histogram, method.replace("draft", "otsu"), 2 if paper else None)[0])
         if method != "draft":
-            return cls(not paper, cut)
+            return cls(not paper, int(dual.pore_thresholds(histogram, method, 2 if paper else None)[0]))
+        cut = int(dual.pore_thresholds(histogram, "otsu")[0])
         near = [_surroundings(image, cut, view.inside) for image, view in zip(levels, views, strict=True)]
         histogram = _histogram(levels, near)
         if np.count_nonzero(histogram) < 2:

@@ -77,7 +77,7 @@ def _labels(pairs: Sequence[Pair], zero: str | None) -> list[tuple[Pair, np.ndar
         empty = [str(mask) for (_, mask), labels in labelled if labels.min() != PORE]
         if 2 * len(empty) > len(labelled):
             raise InputError(
-                f"most masks are all 0, such as {listed(empty, 3)}. If those have no pores, give --zero solid. "
+                f"most masks are all 0, such as {listed(empty, 3)}. If they lack pores, give --zero solid. "
                 "If they are unlabelled, remove them, or use phase numbers"
             )
     return labelled

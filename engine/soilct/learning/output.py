@@ -12,6 +12,7 @@ import tifffile
 
 from soilct.errors import InputError
 from soilct.io.paths import check_output
+from soilct.io.series import image_format
 from soilct.io.tiff import open_tiff
 from soilct.io.volume import Volume
 
@@ -42,7 +43,7 @@ def _is_untouched(page: tifffile.TiffPage) -> bool:
 @contextmanager
 def carried_arrays(volume: Volume) -> Iterator[dict[str, np.ndarray]]:
     """The arrays that `write_image` put into this file. They are dropped once its pixels have changed."""
-    if len(volume) > 1 or not volume.name.lower().endswith((".tif", ".tiff")):
+    if len(volume) > 1 or image_format(volume.name) != "TIFF":
         yield {}
         return
     with open_tiff(Path(volume.name)) as file:

@@ -38,20 +38,21 @@ def pair(images: Sequence[Volume], masks: Sequence[Volume], skip: bool = False) 
     Where at least half of the image files have a mask, a missing one is an error unless `skip` is set.
     """
     pairs = _by_key(images, masks, _bare, skip)
-    if pairs is None and all(len(mask) == 1 and _PLACE.search(_bare(mask)) for mask in masks):
-        if not any(_PLACE.search(_bare(image)) for image in images):
-            scan = slices(images)
-            pairs = [(_at_place(scan, mask), Picture(mask)) for mask in masks]
+    if pairs is None and all(map(_has_place, masks)) and not any(map(_has_place, images)):
+        scan = slices(images)
+        pairs = [(_at_place(scan, mask), Picture(mask)) for mask in masks]
     if pairs is None and (len(images) == len(masks) == 1 or _is_stack(images) or _is_stack(masks)):
         pairs = _in_order(images, masks)
     pairs = pairs or _by_key(images, masks, _numbers, skip)
     if pairs is None:
-        raise InputError(
-            f"{masks[0].name} has no image of its name, such as {images[0].name}. Name each mask like its image"
-        )
+        raise InputError(f"{masks[0].name} is not named like any image, such as {images[0].name}")
     for image, mask in pairs:
         require_same_size(image, mask)
     return pairs
+
+
+def _has_place(volume: Volume) -> bool:
+    return len(volume) == 1 and _PLACE.search(_bare(volume)) is not None
 
 
 def _is_stack(volumes: Sequence[Volume]) -> bool:

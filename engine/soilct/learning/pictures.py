@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from soilct.errors import InputError
-from soilct.io import series, tiff
-from soilct.io.opening import open_volume
+from soilct.io import series
+from soilct.io.opening import open_image, open_volume
 from soilct.io.slices import SliceVolume
-from soilct.io.volume import Volume, describe, reading, to_grey
+from soilct.io.volume import Volume, describe, reading
 from soilct.io.zarrs import is_zarr
 from soilct.runner.folder import check_finished, read_state
 
@@ -42,26 +42,6 @@ class Picture:
         return self.volume.name if len(self.volume) == 1 else f"slice {self.z} of {self.volume.name}"
 
 
-class _MaskFile(Volume):
-    """A PNG or BMP mask. With a look-up table, Fiji saves the values as the indices of a palette."""
-
-    def __init__(self, path: Path) -> None:
-        from PIL import Image
-
-        with reading(path), Image.open(path) as image:
-            super().__init__(path, image.size[::-1], np.uint16, [path])
-
-    def _read(self, z0: int, z1: int) -> np.ndarray:
-        from PIL import Image
-
-        with reading(self.name), Image.open(self.name) as image:
-            palette = image.getpalette() or []
-            # An optimiser renumbers a black and white image's palette, and cuts it short.
-            renumbered = 0 < len(palette) < 3 * 256 and set(palette) <= {0, 255}
-            values = np.array(image.convert("RGB") if renumbered else image)
-        return to_grey(values, self.name)[None]
-
-
 def natural_key(name: str) -> list[Any]:
     return [
         int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]{1,255})", name.casefold()))
@@ -73,17 +53,10 @@ def stem(volume: Volume) -> str:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The TIFF, PNG and BMP files of a folder, in numeric order."""
+    """The image files of a folder, in numeric order."""
     with reading(folder):
-        names = [name for name in os.listdir(folder) if not name.startswith(".")]
-    names = [name for name in names if Path(name).suffix.lower() in (*series.SUFFIXES, *tiff.SUFFIXES)]
+        names = [name for name in os.listdir(folder) if series.image_format(name)]
     return [folder / name for name in sorted(names, key=natural_key)]
-
-
-def _open_file(path: Path, mask: bool) -> Volume:
-    if path.suffix.lower() in tiff.SUFFIXES:
-        return tiff.open_stack(path)
-    return _MaskFile(path) if mask else SliceVolume(path.parent, [path.name], [path])
 
 
 def open_each(source: str | os.PathLike[str], masks: bool = False, **opening: Any) -> list[Volume]:
@@ -97,12 +70,10 @@ def open_each(source: str | os.PathLike[str], masks: bool = False, **opening: An
         path /= "phases.ome.zarr"
     if path.is_dir() and not is_zarr(path) and not any(path.glob("*.[vV][oO][lL]")):
         if files := image_files(path):
-            return [_open_file(file, masks) for file in files]
-    elif masks and path.is_file() and path.suffix.lower() in series.SUFFIXES:
-        return [_open_file(path, masks)]
+            return [open_image(file) for file in files]
     volume = open_volume(path if os.fspath(source) else source, **opening)
     if isinstance(volume, SliceVolume) and len(volume) > 1:
-        return [_open_file(Path(volume.name, name), masks) for name in volume.names]
+        return [open_image(Path(volume.name, name)) for name in volume.names]
     return [volume]
 
 

@@ -138,7 +138,5 @@ def prepare(
         for z, view, crop in _cropped(scan, depths, 0 if paper else ModelSpec().context):
             names += threads.map(write, [(z, view, window) for window in tile_windows(crop, tile)])
             used += 1
-    say(
-        f"Wrote {len(names)} tiles from {used} of {len(volume)} slices, at an interval of {interval}, to {out}"
-    )
+    say(f"Wrote {len(names)} tiles from {used} of {len(volume)} slices (interval {interval}) to {out}")
     return [target / name for name in names]

@@ -23,7 +23,7 @@ from soilct.learning.examples import Example, classes_of, fingerprint, load_exam
 from soilct.learning.masks import parse_zero
 from soilct.learning.pairing import pair
 from soilct.learning.settings import Settings, choose_settings
-from soilct.learning.split import APART, split
+from soilct.learning.split import split
 from soilct.learning.views import Images, Scale
 from soilct.unet import spec as model_file
 from soilct.unet.spec import ModelSpec
@@ -145,6 +145,6 @@ def _split(
         unused = f", and {between} between them for neither" if between else ""
         say(f"Images: {len(kept)} for training, {len(held)} for validation{unused}")
         return training, validation
-    why = "a class would be lost" if held else f"too few slices lie {APART} or more apart"
+    why = "a class would be lost" if held else "a slice with its neighbours is too large a share"
     say(f"Images: {len(examples)} for training, none for validation" + f": {why}" * bool(settings.validation))
     return list(examples), []

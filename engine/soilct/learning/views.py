@@ -1,4 +1,4 @@
-"""Images as a network sees them in a run: inside the core, with air 0 and matrix 1, among their neighbours."""
+"""Images as a run's network sees them: inside the core, with air 0 and matrix 1, among their neighbours."""
 
 import re
 from collections import defaultdict
@@ -171,13 +171,14 @@ class Images:
             series = open_volume(source)
             if not isinstance(series, SliceVolume) or not series.contiguous or not _are_neighbours(series):
                 return
+            series.check()
         except InputError:  # The files are no series, and each has been opened without fault.
             return
         scan, depths = Scan(series, self._scale), {name: z for z, name in enumerate(series.names)}
         named = {volume: depths.get(Path(volume.name).name) for volume in self.volumes}
         self._members = {volume: (scan, z) for volume, z in named.items() if z is not None}
-        if 4 * len(depths) >= 3 * len(self.volumes):  # The others are the scanner's previews.
-            self.volumes = list(self._members)
+        # Files of another size among a scan's slices are the scanner's previews.
+        self.volumes = [volume for volume in self.volumes if volume.shape[1:] == series.shape[1:]]
 
     def views(self, wanted: Sequence[Picture], context: int) -> Iterator[View]:
         """View pictures of these images, in their order."""

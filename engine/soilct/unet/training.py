@@ -85,7 +85,7 @@ class Trainer:
         self._steps = math.inf if settings.minutes and not settings.epochs else epochs * self.steps_per_epoch
 
     def fit(self, seconds: float, checkpoint: Path, identity: str, say: Callable[[str], None]) -> None:
-        """Train until the epochs or the `seconds` are used up, and keep the best weights by validation loss."""
+        """Train until the epochs or the `seconds` are used up, and keep the best validated weights."""
         progress, settings = self.progress, self.settings
         began = time.monotonic() - progress.seconds
         next_save = time.monotonic() + CHECKPOINT_SECONDS

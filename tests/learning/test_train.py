@@ -1,0 +1,196 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from safetensors.numpy import load_file
+
+import soilct
+from soilct.learning import examples
+from soilct.learning.pairing import pair
+from soilct.learning.pictures import open_each
+from soilct.learning.settings import PAPER
+from soilct.learning.train import train
+from soilct.learning.views import Images, Scale
+from soilct.unet import training
+from soilct.unet.augment import Windows
+from soilct.unet.inference import network_input
+from soilct.unet.spec import ModelSpec, read_spec
+from soilct_kernels import vmd
+
+QUICK = "--epochs 1 --window 64 --batch 4"
+
+
+@pytest.fixture
+def data(interior, save):
+    """A stack, and its masks of both kinds."""
+    return save("scan.tif", interior[0]), save("phases.tif", interior[1]), save("pores.tif", interior[1] == 1)
+
+
+def interrupt(line):
+    """Stop a training once it is half done."""
+    if "% " in line and int(line.partition("%")[0]) >= 50:
+        raise KeyboardInterrupt
+
+
+def same_weights(first, second):
+    first, second = load_file(first), load_file(second)
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def test_the_chain_from_scan_to_scores(phantom, save, cli, tmp_path):
+    save("core.tif", phantom[0])
+    cli("prepare core.tif tiles --tile 64")
+    cli("annotate tiles masks")
+    assert "4 for training, 1 for validation" in cli(
+        "train tiles masks model --epochs 20 --batch 4 --device cpu"
+    )
+    cli("run core.tif run --model model --no-measures --device cpu")
+    assert set(np.unique(soilct.open_volume(tmp_path / "run/phases.ome.zarr"))) == {0, 1, 3}
+    cli("annotate tiles answers --model model")
+    drafts, answers = (
+        json.loads(cli(f"evaluate run {name} --json"))["classes"] for name in ("masks", "answers")
+    )
+    assert drafts["pore"]["pooled"]["iou"] > 0.8 and answers["pore"]["pooled"]["iou"] > 0.95
+    with open(tmp_path / "model.loss.csv") as file:
+        curves = list(csv.DictReader(file))
+    assert float(curves[-1]["validation_loss"]) < 0.3
+    assert (tmp_path / "model.loss.png").read_bytes().startswith(b"\x89PNG")
+    assert not (tmp_path / "model.checkpoint").exists()
+
+
+def test_sparse_labels_on_one_slice_teach_what_the_shipped_model_does_not_know(interior, save, cli, tmp_path):
+    image, labels = (array[6] for array in interior)
+    # Every other row is labelled, with organic matter called pore and no dense mineral.
+    taught = np.array([0, 1, 1, 3, 3], np.uint8)[labels]
+    save("slice.tif", image)
+    save("strokes.tif", taught * (np.arange(64) % 2)[:, None])
+    cli("train slice.tif strokes.tif model --epochs 60 --batch 2")
+    spec = read_spec(tmp_path / "model")
+    assert (spec.classes, spec.context) == ((1, 3), 0)
+    found = soilct.segment(image, model=tmp_path / "model")[::2]
+    assert (found == taught[::2]).mean() > 0.93 and (found[labels[::2] == 2] == 1).mean() > 0.6
+
+
+def test_a_model_records_its_preprocessing(data, cli, tmp_path):
+    cli(f"train scan.tif phases.tif model {QUICK} --mmlfr-alpha 77")
+    cli(f"train scan.tif pores.tif plain {QUICK} --no-mmlfr --start model")
+    model, plain = read_spec(tmp_path / "model"), read_spec(tmp_path / "plain")
+    assert (model.classes, model.mmlfr.alpha, model.context) == ((1, 2, 3, 4), 77, read_spec().context)
+    assert (plain.classes, plain.inputs) == ((1, 3), ("raw",))
+
+
+def test_the_papers_preset(data, cli, tmp_path):
+    assert (PAPER.epochs, PAPER.batch, PAPER.learning_rate) == (200, 64, 1e-4)
+    cli("prepare scan.tif tiles --preset paper")
+    cli("annotate tiles masks --preset paper")
+    cli("train tiles masks model --preset paper --epochs 1")
+    spec = read_spec(tmp_path / "model")
+    assert spec == ModelSpec("paper", (1, 3), 0, ("mmlfr",), vmd.PAPER, "paper", 0.5, corrected=False)
+    assert "needs --preset paper" in cli("train tiles masks other --start model", status=2)
+
+
+def test_a_seed_fixes_the_weights_across_an_interruption(data, tmp_path, monkeypatch):
+    def run(name, seed=1, **options):
+        train(*data[:2], tmp_path / name, epochs=1, window=64, batch=4, seed=seed, device="cpu", **options)
+        return tmp_path / name
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        run("resumed", say=interrupt)
+    assert not (tmp_path / "resumed").exists()
+    with pytest.raises(soilct.InputError, match="resumed.checkpoint is of an unfinished training"):
+        run("resumed", seed=2)
+    said = []
+    assert same_weights(run("resumed", say=said.append), run("whole"))
+    assert any(line.startswith("Resuming after step") for line in said)
+    assert not same_weights(run("other", seed=2), tmp_path / "whole")
+
+
+def test_a_time_budget_ends_the_training(data, tmp_path):
+    notes = train(*data[:2], tmp_path / "model", epochs=10_000, minutes=0.005).notes
+    assert 0 < notes["epochs"] < 1000
+
+
+def test_a_finished_model_and_other_files_are_kept(data, cli, tmp_path):
+    cli(f"train scan.tif pores.tif model {QUICK}")
+    before = (tmp_path / "model").read_bytes()
+    assert "already trained" in cli(f"train scan.tif pores.tif model {QUICK}")
+    assert "--overwrite" in cli(f"train scan.tif phases.tif model {QUICK}", status=2)
+    assert "is not a model" in cli("train scan.tif pores.tif phases.tif --overwrite", status=2)
+    assert (tmp_path / "model").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--epochs 0",
+        "--minutes -1",
+        "--minutes nan",
+        "--batch 0",
+        "--window 50",
+        "--validation 0.9",
+        "--seed -1",
+        "--mmlfr-modes 0",
+        "--device tpu",
+    ],
+)
+def test_bad_options_are_named(option, data, cli):
+    assert option.split()[0] in cli(f"train scan.tif pores.tif model {option}", status=2)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda pores: pores.astype(np.uint8), "bad.tif holds only 0 and 1"),
+        (lambda pores: np.where(pores, 1, 2), "bad.tif nor any other mask labels matrix (3)"),
+        (lambda pores: pores & (np.arange(12) < 2)[:, None, None], "most masks are all 0"),
+        (lambda pores: pores ^ (np.arange(12) == 7)[:, None, None], "slice 7 of"),
+        (lambda pores: pores[:, 1:], "bad.tif is 63×80"),
+        (lambda pores: pores[1:], "bad.tif has 11 slices"),
+    ],
+)
+def test_bad_masks_are_named(change, message, interior, data, save, cli, tmp_path):
+    save("bad.tif", change(interior[1] == 1))
+    assert message in cli("train scan.tif bad.tif model", status=2)
+    assert not list(tmp_path.glob("model*"))
+
+
+def test_more_labels_than_memory_are_refused(data, cli, monkeypatch):
+    monkeypatch.setattr(examples.allocation, "memory", lambda: (10**6, "SLURM allocation"))
+    assert "1MB of SLURM allocation" in cli("train scan.tif pores.tif model", status=2)
+
+
+def test_windows_hold_the_networks_input_and_turn_with_their_labels(data):
+    images, spec = Images(data[0], Scale()), ModelSpec()
+    loaded = examples.load_examples(
+        images, pair(images.volumes, open_each(data[1]))[5:6], None, spec.context, print
+    )
+    windows = Windows(loaded, spec, 96, "cpu")
+    expected = network_input(np.stack(loaded[0].view.grey, dtype=np.float32), spec)[0]
+    plain, targets = windows.batch([0])
+    np.testing.assert_allclose(plain[0, :, :64, :80].permute(1, 2, 0), expected, atol=2e-3)
+    assert np.array_equal(targets[0, :64, :80] + 1, tifffile.imread(data[1])[5])
+    assert not plain[0, :, 64:].any() and (targets[0, :, 80:] == 255).all()
+
+    turns = [t for each in (targets[0], targets[0].T) for t in (each.rot90(k) for k in range(4))]
+    greys = [t for each in (plain[0, -1], plain[0, -1].T) for t in (each.rot90(k) for k in range(4))]
+    used = set()
+    for image, target in zip(*windows.batch([0] * 64, np.random.default_rng(0)), strict=True):
+        used.add(turn := next(i for i, each in enumerate(turns) if torch.equal(each, target)))
+        assert np.corrcoef(image[-1].ravel(), greys[turn].ravel())[0, 1] > 0.999
+    assert len(used) == 8
+
+
+@pytest.mark.parametrize("preset", [None, "paper"])
+def test_mixed_precision_on_a_gpu_learns_and_resumes(preset, real_gpu, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    options = {"preset": preset, "epochs": 30, "batch": 4, "device": "cuda"}
+    with pytest.raises(KeyboardInterrupt):
+        train(data[0], data[2], tmp_path / "model", say=interrupt, **options)
+    notes = train(data[0], data[2], tmp_path / "model", **options).notes
+    assert (notes["device"], notes["precision"]) == ("cuda", "float16")
+    found = soilct.segment(tifffile.imread(data[0]), model=tmp_path / "model")
+    assert ((found == 1) == (tifffile.imread(data[2]) > 0)).mean() > (0.85 if preset else 0.95)

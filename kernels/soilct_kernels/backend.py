@@ -1,6 +1,7 @@
 """Dispatch on the array: NumPy on the host, CuPy on a device."""
 
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ def on_device(array: Array) -> bool:
 def array_module(array: Array) -> Any:
     """Return `cupy` or `numpy`, whichever holds `array`."""
     return sys.modules["cupy"] if on_device(array) else np
+
+
+def loops(array: Array, name: str) -> Any:
+    """Return the module of this name from `cuda` or `cpu`, whichever can work on `array`."""
+    return import_module(f"soilct_kernels.{'cuda' if on_device(array) else 'cpu'}.{name}")
 
 
 def to_host(array: Array) -> np.ndarray:

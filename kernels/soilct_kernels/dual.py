@@ -6,21 +6,21 @@ labelled from a table. Images are uint16 levels of shape (n, H, W); histograms a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from numbers import Integral
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from soilct_kernels import clustering, dual_pores, threads
-from soilct_kernels.backend import Array, array_module, on_device, to_host
+from soilct_kernels.backend import Array, array_module, loops, on_device, to_host
 from soilct_kernels.checks import check_number
-from soilct_kernels.dual_labels import LEFT, RIGHT, TYPICAL
+from soilct_kernels.dual_labels import LEFT, MAX_CLASSES, RIGHT, TYPICAL
 from soilct_kernels.dual_pores import METHODS
 from soilct_kernels.histogram import LEVELS, Totals
 
 # Fits that advance together on the CPU, where they should stay in cache, and on a GPU.
 _HOST_FITS, _DEVICE_FITS = 32, 512
 _ALPHAS = np.arange(2, 99) / 100
-_MAX_CLASSES = 16
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Fit(NamedTuple):
 def histograms(levels: Array, where: Array = None, *, pooled: bool = False) -> Array:
     """Count each slice's levels where the mask `where` is set. `pooled` gives one row for all slices."""
     levels, where = _voxels(levels, where, np.bool_)
-    return _loops(levels).histograms(levels, where, pooled)
+    return loops(levels, "dual").histograms(levels, where, pooled)
 
 
 def pore_thresholds(histograms: Array, method: str = "kmeans", classes: int | None = None) -> Array:
@@ -116,7 +116,9 @@ def label(levels: Array, phases: Array, table: Array) -> Array:
     levels, phases = _voxels(levels, phases, np.uint8)
     if table.shape not in ((1, LEVELS), (len(levels), LEVELS)):
         raise ValueError(f"the table must have 1 or {len(levels)} rows of {LEVELS}, not {table.shape}")
-    return _loops(levels).label(levels, phases, array_module(levels).ascontiguousarray(table, np.uint8))
+    return loops(levels, "dual").label(
+        levels, phases, array_module(levels).ascontiguousarray(table, np.uint8)
+    )
 
 
 def class_moments(levels: Array, labels: Array, n: int) -> Array:
@@ -124,9 +126,9 @@ def class_moments(levels: Array, labels: Array, n: int) -> Array:
 
     They are exact int64. Convert them to float64 before adding up more than 2**31 voxels.
     """
-    check_number("n", n, 1, _MAX_CLASSES)
+    check_number("n", n, 1, MAX_CLASSES, kind=Integral)
     levels, labels = _voxels(levels, labels, np.uint8)
-    return _loops(levels).class_moments(levels, labels, n)
+    return loops(levels, "dual").class_moments(levels, labels, n)
 
 
 def non_uniformity(moments: Array) -> Array:
@@ -160,16 +162,6 @@ def edge_overlay(kmeans: Array, fcm: Array, otsu: Array) -> Array:
     return (pores & ~interior).astype(np.uint8) * np.uint8(255)
 
 
-def _loops(array: Array) -> Any:
-    if on_device(array):
-        from soilct_kernels.cuda import dual as cuda_loops
-
-        return cuda_loops
-    from soilct_kernels.cpu import dual as cpu_loops
-
-    return cpu_loops
-
-
 def _voxels(levels: Array, other: Array, dtype: type) -> tuple[Array, Array]:
     """Check what the loops take on trust, and return both arrays contiguous."""
     xp = array_module(levels)
@@ -178,7 +170,7 @@ def _voxels(levels: Array, other: Array, dtype: type) -> tuple[Array, Array]:
     if (levels.shape[1] + 2) * (levels.shape[2] + 2) >= 2**31:
         raise ValueError(f"a slice must have fewer than 2**31 voxels, not {levels.shape[1:]}")
     if other is None:
-        other = xp.ones(levels.shape, dtype)
+        return xp.ascontiguousarray(levels), None
     if other.shape != levels.shape:
         raise ValueError(f"the mask or labels have the shape {other.shape}, and the levels {levels.shape}")
     return xp.ascontiguousarray(levels), xp.ascontiguousarray(other, dtype)

@@ -6,3 +6,5 @@ TYPICAL, LEFT, RIGHT = (1, 2), (3, 4), (5, 6)
 # The candidate organic carbon region (cSOCR) is the darker class's left part.
 NEAR, PORE, AWAY = LEFT[0], 7, 8
 COUNT = 9
+# The most classes that moments are taken of.
+MAX_CLASSES = 16

@@ -13,13 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soilct_kernels import threads
-from soilct_kernels.backend import Array, array_module, on_device, to_host
+from soilct_kernels.backend import Array, array_module, loops, to_host
 from soilct_kernels.checks import check_number
 
 MAX_MODES = 32
-# The largest amplitude is scaled to this, and those below _FLOOR are dropped. Sums of squares then
-# neither overflow float32 nor meet its slow denormals.
-_PEAK, _FLOOR = 2.0**30, 2.0**-5
 
 
 @dataclass(frozen=True)
@@ -94,34 +91,20 @@ def starting_centres(modes: int, seed: int | None = None) -> np.ndarray:
 def vmd2d(images: Array, parameters: MmlfrParameters = PAPER, init: Array = None) -> Decomposition:
     """Decompose each of `images` (..., H, W) whole. `init` (K, 2) replaces the starting centres."""
 
-    def decompose(batch: Array) -> tuple[Array, ...]:
-        spectrum, gains, *rest = _solve(batch, parameters, start)
-        return _inverse(gains * spectrum[:, None], batch.shape[1:]), *rest
+    def decompose(solution: Any) -> tuple[Array, ...]:
+        return solution.modes(), solution.centres, solution.ratios, solution.iterations
 
-    start = _start(parameters, init)
-    return Decomposition(*_in_batches(decompose, images, parameters))
+    return Decomposition(*_in_batches(decompose, images, parameters, init))
 
 
 def mmlfr(images: Array, parameters: MmlfrParameters = DEFAULT) -> Array:
     """Return the sum of the low-frequency modes of each of `images` (..., H, W), as float32."""
-
-    def reconstruct(batch: Array) -> tuple[Array, ...]:
-        spectrum, gains, _, ratios, _ = _solve(batch, parameters, start)
-        kept = (ratios > parameters.threshold)[:, :, None, None]
-        gain = gains[:, 0] * kept[:, 0]
-        for k in range(1, parameters.modes):
-            gain += gains[:, k] * kept[:, k]
-        del gains
-        spectrum *= gain
-        return (_inverse(spectrum, batch.shape[1:]),)
-
-    start = _start(parameters, None)
-    return _in_batches(reconstruct, images, parameters)[0]
+    return _in_batches(lambda solution: (solution.low_modes(parameters.threshold),), images, parameters)[0]
 
 
 def image_memory(shape: tuple[int, int], parameters: MmlfrParameters) -> int:
     """Return the peak bytes that `mmlfr` needs to work on one image, beside its input and output."""
-    return shape[0] * (shape[1] // 2 + 1) * 4 * (parameters.modes + 12)
+    return shape[0] * (shape[1] // 2 + 1) * (6 * parameters.modes + 24)
 
 
 def _start(parameters: MmlfrParameters, init: Array) -> np.ndarray:
@@ -133,20 +116,27 @@ def _start(parameters: MmlfrParameters, init: Array) -> np.ndarray:
     return start
 
 
+def _window(shape: tuple[int, int], half_width: float) -> tuple[int, int]:
+    """Return the rows on each side of the first, and the columns, that hold the low frequencies."""
+    rows, columns = (int((np.fft.rfftfreq(side)[: (side + 1) // 2] <= half_width).sum()) for side in shape)
+    return rows - 1, columns
+
+
 def _in_batches(
-    work: Callable[[Array], tuple[Array, ...]], images: Array, parameters: MmlfrParameters
+    work: Callable[[Any], tuple[Array, ...]], images: Array, parameters: MmlfrParameters, init: Array = None
 ) -> list[Array]:
-    """Gather the outputs of `work` over float32 batches: lone images on the CPU, many on a GPU."""
+    """Gather the outputs of `work` on the solutions of batches: lone images on the CPU, many on a GPU."""
     if images.ndim < 2 or images.size == 0:
         raise ValueError(f"images must have the shape (..., H, W) and not be empty, not {images.shape}")
     xp, leading, shape = array_module(images), images.shape[:-2], images.shape[-2:]
     stack = images.reshape(-1, *shape)
-    size, side_by_side = _loops(images).batching(shape, image_memory(shape, parameters))
+    solver, start, window = loops(images, "vmd"), _start(parameters, init), _window(shape, parameters.window)
+    size, side_by_side = solver.batching(shape, image_memory(shape, parameters))
     outputs: dict[int, Array] = {}
 
     def run(first: int) -> None:
-        results = work(stack[first : first + size].astype(np.float32, copy=False))
-        for index, result in enumerate(results):
+        batch = stack[first : first + size].astype(np.float32, copy=False)
+        for index, result in enumerate(work(solver.Solution(batch, start, window, parameters))):
             if size >= len(stack):
                 outputs[index] = result
                 continue
@@ -160,49 +150,3 @@ def _in_batches(
         for first in range(0, len(stack), size):
             run(first)
     return [output.reshape((*leading, *output.shape[1:])) for _, output in sorted(outputs.items())]
-
-
-def _loops(array: Array) -> Any:
-    if on_device(array):
-        from soilct_kernels.cuda import vmd as cuda_loops
-
-        return cuda_loops
-    from soilct_kernels.cpu import vmd as cpu_loops
-
-    return cpu_loops
-
-
-def _inverse(spectrum: Array, shape: tuple[int, int]) -> Array:
-    return _loops(spectrum).irfft2(spectrum, shape)
-
-
-def _solve(batch: Array, parameters: MmlfrParameters, start: np.ndarray) -> tuple[Array, ...]:
-    """Return the spectrum, gains, centres, energy ratios and iterations of each image."""
-    xp, loops, (height, width) = array_module(batch), _loops(batch), batch.shape[1:]
-    spectrum = loops.rfft2(batch)
-    # The Nyquist frequency has no sign, so it belongs to no mode.
-    if height % 2 == 0:
-        spectrum[:, height // 2] = 0
-    if width % 2 == 0:
-        spectrum[:, :, -1] = 0
-    power = xp.abs(spectrum)
-    power /= xp.maximum(power.max(axis=(1, 2), keepdims=True), np.float32(1e-30))
-    power *= power > _FLOOR / _PEAK
-    power *= _PEAK
-    power *= power
-    power[:, :, 0] *= 0.5  # Every other column also stands for its mirror image.
-
-    y, x = np.fft.fftfreq(height), np.fft.rfftfreq(width)
-    p = parameters
-    gains, centres, energies, iterations = loops.iterate(
-        power, y.astype(np.float32), x.astype(np.float32), start, p.alpha, p.tau, p.iterations, p.tol
-    )
-
-    columns, positive = int((x <= p.window).sum()), int(((y >= 0) & (y <= p.window)).sum())
-    negative = int(((y < 0) & (y >= -p.window)).sum())
-    inside = xp.zeros_like(energies)
-    for rows in (slice(0, positive), slice(height - negative, height)):
-        low = gains[:, :, rows, :columns]
-        inside += (low * low * power[:, None, rows, :columns]).sum(axis=(2, 3))
-    ratios = xp.minimum(inside / xp.maximum(energies, np.float32(1e-30)), np.float32(1))
-    return spectrum, gains, centres, ratios, iterations

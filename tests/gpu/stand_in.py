@@ -184,8 +184,8 @@ def _add_operators():
 
         return method
 
-    binary = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul".split()
-    others = "lt le eq ne gt ge neg pos abs invert divmod".split()
+    binary = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift", "matmul"]
+    others = ["lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert", "divmod"]
     for name in [side + name for name in binary for side in ("", "r", "i")] + others:
         setattr(ndarray, f"__{name}__", arithmetic(f"__{name}__"))
     for kind in (bool, int, float):

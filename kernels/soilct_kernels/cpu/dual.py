@@ -15,6 +15,7 @@ _CHUNK = 1 << 20
 
 
 def histograms(levels: Array, where: Array, pooled: bool) -> Array:
+    where = np.ones(levels.shape, bool) if where is None else where
     parts = min(threads.available(), len(levels)) if pooled else len(levels)
     out = np.zeros((parts, LEVELS), np.int64)
     pieces = zip(np.array_split(levels, parts), np.array_split(where, parts), out, strict=True)

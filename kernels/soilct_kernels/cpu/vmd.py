@@ -1,32 +1,38 @@
-"""The 2D-VMD iteration for one image.
+"""2D-VMD of one image on the CPU.
 
-A sweep takes the bins in blocks that fit the first-level cache, and passes over a block once per mode.
-Each pass is a plain vector loop, whatever the number of modes. Sums are kept per block and added in a
-fixed order, so the result does not depend on how the blocks are shared among threads.
+The bins are kept in patches that fit the first-level cache, and a sweep passes over a patch once per mode.
+Each pass is a plain vector loop, whatever the number of modes. Most patches lie wholly on one side of a
+mode's dividing line, and take a shorter loop. Sums are kept per patch and added in a fixed order, so the
+result does not depend on how the patches are shared among threads.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import scipy.fft
 from numba import njit
+from numpy import float32 as f32
 
-from soilct_kernels import threads, vmd_formulas
+from soilct_kernels import threads
+from soilct_kernels import vmd_formulas as formulas
 from soilct_kernels.backend import Array
 from soilct_kernels.vmd_formulas import CHANGE, ENERGY, MOMENT_X, MOMENT_Y, ORIENTED, SUMS
 
-BLOCK = 1024
+PATCH = 512
 # From this many bins on, the threads share one image.
 SHARED_BINS = 1 << 18
-_PADDING = 64
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
-_vectorised = njit(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)
-_start_residual = _vectorised(vmd_formulas.start_residual)
-_update_mode = _vectorised(vmd_formulas.update_mode)
-_update_multiplier = _vectorised(vmd_formulas.update_multiplier)
-_update_centre = _vectorised(vmd_formulas.update_centre)
-_relative_change = _vectorised(vmd_formulas.relative_change)
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_vectorised = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+_bin_power = _compiled(formulas.bin_power)
+_start_residual = _vectorised(formulas.start_residual)
+_fold = _compiled(formulas.fold)
+_update_mode = _vectorised(formulas.update_mode)
+_update_multiplier = _vectorised(formulas.update_multiplier)
+_update_centre = _compiled(formulas.update_centre)
+_relative_change = _compiled(formulas.relative_change)
+_stops = _compiled(formulas.stops)
 
 
 def batching(shape: tuple[int, int], image_bytes: int) -> tuple[int, bool]:
@@ -34,124 +40,233 @@ def batching(shape: tuple[int, int], image_bytes: int) -> tuple[int, bool]:
     return 1, not _is_shared(shape)
 
 
-def rfft2(images: Array) -> Array:
-    return scipy.fft.rfft2(images, workers=_fft_threads(images.shape[-2:]))
-
-
-def irfft2(spectrum: Array, shape: tuple[int, int]) -> Array:
-    """Invert `rfft2`, spoiling `spectrum`."""
-    workers = _fft_threads(shape)
-    columns = scipy.fft.ifft(spectrum, axis=-2, overwrite_x=True, workers=workers)
-    return scipy.fft.irfft(columns, shape[1], overwrite_x=True, workers=workers)
-
-
 def _is_shared(shape: tuple[int, int]) -> bool:
     return shape[0] * (shape[1] // 2 + 1) >= SHARED_BINS
 
 
-def _fft_threads(shape: tuple[int, int]) -> int:
-    return threads.available() if _is_shared(shape) else 1
+class Solution:
+    """The settled gains of an image (1, H, W), with its `centres`, `ratios` and `iterations`."""
+
+    def __init__(self, image: Array, start: Array, window: tuple[int, int], p: Any) -> None:
+        self._shape, modes = image.shape[1:], len(start)
+        self._threads = threads.available() if _is_shared(self._shape) else 1
+        self._spectrum = np.ascontiguousarray(scipy.fft.rfft2(image[0], workers=self._threads))
+        self._boxes, offsets, corners = _patches(self._shape)
+        # A patch's planes: its bins' power, the gains and, with dual ascent, the multiplier.
+        self._state = state = _aligned_zeros((len(corners), 1 + modes + (p.tau > 0), PATCH))
+        parts = self._spectrum.view(f32)
+        scale = f32(formulas.power_scale(max(parts.max(), -parts.min())))
+        _prepare(parts, self._boxes, scale, state)
+
+        centres, energies = start.copy(), np.zeros(modes, f32)
+        sums = np.zeros((len(state), modes, SUMS), f32)
+        arguments = state, offsets, corners, centres, sums, f32(p.alpha), f32(p.tau)
+        if self._threads == 1:
+            done = _iterate(arguments, energies, f32(p.tol), p.iterations)
+        else:
+            done = _iterate_shared(arguments, energies, f32(p.tol), p.iterations)
+        inside = _window_energies(state, self._boxes, modes, *window)
+        self.ratios = np.array([list(map(formulas.energy_ratio, inside, energies))], f32)
+        self.centres, self.iterations = centres[None], np.array([done], np.int32)
+
+    def modes(self) -> Array:
+        out = np.empty((1, self.ratios.size, *self._shape), f32)
+        for k, chosen in enumerate(np.eye(self.ratios.size, dtype=bool)):
+            out[0, k] = self._filtered(self._spectrum.copy(), chosen)
+        return out
+
+    def low_modes(self, threshold: float) -> Array:
+        """Return the sum of the modes whose ratio exceeds `threshold`. This spoils the solution."""
+        return self._filtered(self._spectrum, self.ratios[0] > threshold)[None]
+
+    def _filtered(self, spectrum: Array, chosen: Array) -> Array:
+        height, width = self._shape
+        _filter(spectrum.view(f32), self._boxes, self._state, chosen)
+        if formulas.is_nyquist(height // 2, height):
+            spectrum[height // 2] = 0
+        if formulas.is_nyquist(width // 2, width):
+            spectrum[:, -1] = 0
+        columns = scipy.fft.ifft(spectrum, axis=0, overwrite_x=True, workers=self._threads)
+        return scipy.fft.irfft(columns, width, overwrite_x=True, workers=self._threads)
 
 
-def iterate(
-    power: Array, y: Array, x: Array, start: Array, alpha: float, tau: float, limit: int, tol: float
-) -> tuple[Array, Array, Array, Array]:
-    """Return gains (1, K, rows, columns), centres, energies and iterations for power (1, rows, columns)."""
-    modes, bins = len(start), power.size
-    # Planes: the gains, the multiplier, and the bins' power and frequencies. Padding has no power.
-    state = _aligned_zeros(modes + 4, -(-bins // _PADDING) * _PADDING)
-    planes = state[:, :bins].reshape(-1, len(y), len(x))
-    planes[-3], planes[-2], planes[-1] = power[0], y[:, None], x
-    centres, energies = start.copy(), np.zeros(modes, np.float32)
-    sums = np.empty((-(-bins // BLOCK), modes, SUMS), np.float32)
-    solve = _solve if bins < SHARED_BINS else _solve_shared
-    done = solve(state, centres, energies, sums, np.float32(alpha), np.float32(tau), limit, np.float32(tol))
-    return planes[None, :modes], centres[None], energies[None], np.array([done], np.int32)
+@lru_cache(16)
+def _patches(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
+    """Cover the half-plane, less its Nyquist bins, with patches of the form that wastes least.
+
+    Returns each patch's box (first and end row, first and end column, pitch), with rows numbered from
+    the most negative frequency up; the (y, x) frequencies within a patch; and those of each one's corner.
+    """
+    reach, columns = (shape[0] - 1) // 2, (shape[1] + 1) // 2
+
+    def count(pitch: int) -> int:
+        return -(-columns // pitch) * -(-(2 * reach + 1) * pitch // PATCH)
+
+    # Square patches meet the fewest dividing lines.
+    pitch = min((2**n for n in range(10)), key=lambda n: count(n) * (1 + 0.001 * (n + PATCH / n)))
+    top, left = np.mgrid[-reach : reach + 1 : PATCH // pitch, :columns:pitch].reshape(2, -1)
+    ends = np.minimum(top + PATCH // pitch, reach + 1), np.minimum(left + pitch, columns)
+    boxes = np.stack([top, ends[0], left, ends[1], np.full_like(top, pitch)], axis=1)
+    offsets = _aligned_zeros((2, PATCH))
+    offsets[...] = np.divmod(np.arange(PATCH), pitch) / np.array(shape)[:, None]
+    return boxes, offsets, (np.stack([top, left], axis=1) / shape).astype(f32)
 
 
-def _aligned_zeros(planes: int, length: int) -> Array:
-    buffer = np.zeros(planes * length + 16, np.float32)
-    skip = -buffer.ctypes.data % 64 // 4
-    return buffer[skip : skip + planes * length].reshape(planes, length)
+def _aligned_zeros(shape: tuple[int, ...]) -> Array:
+    buffer = np.zeros(np.prod(shape) + 16, f32)
+    return buffer[-buffer.ctypes.data % 64 // 4 :][: buffer.size - 16].reshape(shape)
 
 
-@njit(**_OPTIONS)
-def _solve(
-    state: Array, centres: Array, energies: Array, sums: Array, alpha: Any, tau: Any, limit: int, tol: Any
-) -> int:
-    for done in range(1, limit + 1):
-        _sweep(state, centres, sums, alpha, tau, np.int64(0), len(sums), done % 2 == 0)
-        if _advance(sums, centres, energies) < tol and done > 1:
-            return done
-    return limit
+@_compiled
+def _prepare(parts: Array, boxes: Array, scale: Any, state: Array) -> None:
+    for patch in range(len(boxes)):
+        top, bottom, left, right, pitch = boxes[patch]
+        for row in range(top, bottom):
+            values, power = parts[row, 2 * left :], state[patch, 0, (row - top) * pitch :]
+            for i in range(right - left):
+                power[i] = _bin_power(values[2 * i], values[2 * i + 1], scale, left + i)
 
 
-def _solve_shared(
-    state: Array, centres: Array, energies: Array, sums: Array, alpha: Any, tau: Any, limit: int, tol: Any
-) -> int:
-    edges = np.linspace(0, len(sums), threads.available() + 1).astype(int).tolist()
-
-    def sweep(part: int) -> None:
-        _sweep(state, centres, sums, alpha, tau, edges[part], edges[part + 1], done % 2 == 0)
-
-    for done in range(1, limit + 1):
-        threads.map(sweep, range(len(edges) - 1))
-        if _advance(sums, centres, energies) < tol and done > 1:
-            return done
-    return limit
+@_compiled
+def _filter(parts: Array, boxes: Array, state: Array, chosen: Array) -> None:
+    total = np.empty(PATCH, f32)
+    for patch in range(len(boxes)):
+        top, bottom, left, right, pitch = boxes[patch]
+        for i in range(PATCH):
+            total[i] = 0
+        for k in range(len(chosen)):
+            if chosen[k]:
+                for i in range(PATCH):
+                    total[i] += state[patch, 1 + k, i]
+        for row in range(top, bottom):
+            values, gain = parts[row, 2 * left :], total[(row - top) * pitch :]
+            for i in range(right - left):
+                values[2 * i] *= gain[i]
+                values[2 * i + 1] *= gain[i]
 
 
 @_vectorised
-def _sweep(
-    state: Array, centres: Array, sums: Array, alpha: Any, tau: Any, first: int, last: int, backwards: bool
-) -> None:
-    """Update blocks `first` to `last`. Turning round after each sweep finds the latest ones in cache."""
-    modes = len(centres)
-    residual = np.empty(BLOCK, np.float32)
+def _window_energies(state: Array, boxes: Array, modes: int, reach: int, columns: int) -> Array:
+    inside = np.zeros(modes)
+    for patch in range(len(boxes)):
+        top, bottom, left, right, pitch = boxes[patch]
+        for k in range(modes if left < columns else 0):
+            total = f32(0)
+            for row in range(max(top, -reach), min(bottom, reach + 1)):
+                power, gain = (
+                    state[patch, 0, (row - top) * pitch :],
+                    state[patch, 1 + k, (row - top) * pitch :],
+                )
+                for i in range(min(right, columns) - left):
+                    total += power[i] * gain[i] * gain[i]
+            inside[k] += total
+    return inside
+
+
+@_compiled
+def _iterate(arguments: tuple, energies: Array, tol: Any, limit: int) -> int:
+    for done in range(1, limit + 1):
+        _sweep(arguments, np.int64(0), len(arguments[0]), done % 2 == 0)
+        if _stops(_advance(arguments[4], arguments[3], energies), tol, done, limit):
+            break
+    return done
+
+
+def _iterate_shared(arguments: tuple, energies: Array, tol: Any, limit: int) -> int:
+    edges = np.linspace(0, len(arguments[0]), threads.available() + 1).astype(int).tolist()
+
+    def sweep(part: int) -> None:
+        _sweep(arguments, edges[part], edges[part + 1], done % 2 == 0)
+
+    for done in range(1, limit + 1):
+        threads.map(sweep, range(len(edges) - 1))
+        if formulas.stops(_advance(arguments[4], arguments[3], energies), tol, done, limit):
+            break
+    return done
+
+
+@_vectorised
+def _sweep(arguments: tuple, first: int, last: int, backwards: bool) -> None:
+    """Update patches `first` to `last`. Turning round after each sweep finds the latest ones in cache."""
+    state, offsets, corners, centres, sums, alpha, tau = arguments
+    modes, residual = len(centres), np.empty(PATCH, f32)
+    height, width = offsets[0, PATCH - 1], offsets[1, PATCH - 1]
     for step in range(first, last):
-        block = first + last - 1 - step if backwards else step
-        low, high = block * BLOCK, min((block + 1) * BLOCK, state.shape[1])
-        size = high - low
-        multiplier, power = state[modes, low:high], state[modes + 1, low:high]
-        y, x = state[modes + 2, low:high], state[modes + 3, low:high]
-        for i in range(size):
-            residual[i] = _start_residual(np.float32(0), multiplier[i])
+        patch = first + last - 1 - step if backwards else step
+        top, left = corners[patch, 0], corners[patch, 1]
+        for i in range(PATCH):
+            residual[i] = _start_residual(
+                state[patch, 1, i], state[patch, 1 + modes, i] if tau > 0 else f32(0)
+            )
+        for plane in range(2, modes + 1):
+            for i in range(PATCH):
+                residual[i] -= state[patch, plane, i]
+
         for k in range(modes):
-            gain = state[k, low:high]
-            for i in range(size):
-                residual[i] -= gain[i]
-        for k in range(modes):
-            gain, centre_y, centre_x = state[k, low:high], centres[k, 0], centres[k, 1]
-            energy = oriented = moment_y = moment_x = change = np.float32(0)
-            for i in range(size):
-                terms = _update_mode(gain[i], residual[i], power[i], y[i], x[i], centre_y, centre_x, alpha)
-                gain[i], residual[i] = terms[0], terms[1]
-                energy += terms[2]
-                oriented += terms[3]
-                moment_y += terms[4]
-                moment_x += terms[5]
-                change += terms[6]
-            out = sums[block, k]
-            out[0], out[1], out[2], out[3], out[4] = energy, oriented, moment_y, moment_x, change
-        if tau != 0:
-            for i in range(size):
-                multiplier[i] = _update_multiplier(multiplier[i], residual[i], tau)
+            centre_y, centre_x, plane = centres[k, 0], centres[k, 1], np.uint64(1 + k)
+            middle = (top + f32(0.5) * height) * centre_y + (left + f32(0.5) * width) * centre_x
+            one_sided = abs(middle) > f32(0.501) * (height * abs(centre_y) + width * abs(centre_x))
+            sign = f32(-1) if middle < 0 else f32(1)
+            from_y, from_x = top - sign * centre_y, left - sign * centre_x
+            energy = oriented = moment_y = moment_x = change = f32(0)
+            if k == 0:
+                for i in range(PATCH):
+                    dy, dx = offsets[0, i] + top, offsets[1, i] + left
+                    terms = _update_mode(state[patch, 1, i], residual[i], state[patch, 0, i], dy, dx, alpha)
+                    state[patch, 1, i], residual[i] = terms[0], terms[1]
+                    energy += terms[2]
+                    change += terms[3]
+            elif one_sided:
+                for i in range(PATCH):
+                    dy, dx = offsets[0, i] + from_y, offsets[1, i] + from_x
+                    terms = _update_mode(
+                        state[patch, plane, i], residual[i], state[patch, 0, i], dy, dx, alpha
+                    )
+                    state[patch, plane, i], residual[i] = terms[0], terms[1]
+                    energy += terms[2]
+                    change += terms[3]
+                    moment_y += terms[2] * dy
+                    moment_x += terms[2] * dx
+                oriented, moment_y, moment_x = energy, sign * moment_y, sign * moment_x
+            else:
+                for i in range(PATCH):
+                    dy, dx, sided = _fold(offsets[0, i] + top, offsets[1, i] + left, centre_y, centre_x)
+                    terms = _update_mode(
+                        state[patch, plane, i], residual[i], state[patch, 0, i], dy, dx, alpha
+                    )
+                    state[patch, plane, i], residual[i] = terms[0], terms[1]
+                    energy += terms[2]
+                    change += terms[3]
+                    weight = terms[2] if sided else f32(0)
+                    oriented += weight
+                    moment_y += weight * dy
+                    moment_x += weight * dx
+            sums[patch, k, ENERGY], sums[patch, k, ORIENTED], sums[patch, k, CHANGE] = (
+                energy,
+                oriented,
+                change,
+            )
+            sums[patch, k, MOMENT_Y], sums[patch, k, MOMENT_X] = moment_y, moment_x
+
+        if tau > 0:
+            for i in range(PATCH):
+                state[patch, 1 + modes, i] = _update_multiplier(state[patch, 1 + modes, i], residual[i], tau)
 
 
-@njit(**_OPTIONS)
+@_compiled
 def _advance(sums: Array, centres: Array, energies: Array) -> float:
     """Move the centres, record the energies and return the measure of change."""
-    totals = np.zeros(sums.shape[1:])
-    for block in range(len(sums)):
-        for k in range(len(centres)):
-            for term in range(SUMS):
-                totals[k, term] += sums[block, k, term]
     change = 0.0
     for k in range(len(centres)):
-        total = totals[k]
-        change += _relative_change(total[CHANGE], energies[k])
-        energies[k] = total[ENERGY]
-        if k > 0:
-            centres[k, 0] = _update_centre(centres[k, 0], total[MOMENT_Y], total[ENERGY], total[ORIENTED])
-            centres[k, 1] = _update_centre(centres[k, 1], total[MOMENT_X], total[ENERGY], total[ORIENTED])
+        energy = oriented = moment_y = moment_x = step = 0.0
+        for patch in range(len(sums)):
+            energy += sums[patch, k, ENERGY]
+            oriented += sums[patch, k, ORIENTED]
+            moment_y += sums[patch, k, MOMENT_Y]
+            moment_x += sums[patch, k, MOMENT_X]
+            step += sums[patch, k, CHANGE]
+        change += _relative_change(step, energies[k])
+        energies[k] = energy
+        centres[k, 0] = _update_centre(centres[k, 0], moment_y, energy, oriented)
+        centres[k, 1] = _update_centre(centres[k, 1], moment_x, energy, oriented)
     return change

@@ -25,6 +25,7 @@ TYPES = {
     "double": np.dtype(np.float64),
     "float2": np.dtype(np.complex64),
 }
+GRID_ROWS = 65535
 _NAMES = {dtype: name for name, dtype in TYPES.items()}
 # Shared memory that a block gets without asking.
 _DEFAULT_SHARED = 48 * 1024
@@ -54,9 +55,10 @@ class Kernel:
         if all(grid):
             self._function(grid, (self.threads,), checked, shared_mem=shared)
 
-    def each(self, items: int, *arguments: Any) -> None:
-        """Launch at least one thread for each of `items`."""
-        self(-(-items // self.threads), *arguments)
+    def each(self, items: int | tuple[int, ...], *arguments: Any) -> None:
+        """Launch at least one thread for each of `items`. Further numbers are the grid's y and z."""
+        first, *others = items if isinstance(items, tuple) else (items,)
+        self((-(-first // self.threads), *others), *arguments)
 
     def _checked(self, value: Any, dtype: np.dtype, is_pointer: bool) -> Any:
         if not is_pointer:
@@ -64,6 +66,12 @@ class Kernel:
         if not (value is None or (on_device(value) and value.dtype == dtype and value.flags.c_contiguous)):
             raise TypeError(f"{self.name} takes a contiguous {dtype} array on the device, not {value!r}")
         return value
+
+
+def rows_of_grid(count: int, most: int = GRID_ROWS) -> list[tuple[slice, int]]:
+    """Split `count` slices into parts that fit a grid's y. Return each with its length."""
+    most = min(most, GRID_ROWS)
+    return [(slice(first, first + most), min(most, count - first)) for first in range(0, count, most)]
 
 
 @cache

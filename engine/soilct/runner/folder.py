@@ -150,7 +150,7 @@ class Folder:
                 remove(each)
             self.state = {"format": FORMAT, "format_version": FORMAT_VERSION, "status": "running"}
             self.save(**self.identity, id=str(uuid.uuid4()), outputs=[])
-        for each in self.private.glob(".*.partial"):
+        for each in self.private.rglob(".*.partial"):
             each.unlink()
         self.work.mkdir(exist_ok=True)
 

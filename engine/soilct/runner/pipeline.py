@@ -155,7 +155,7 @@ class _Run:
         groups, pace = pores.sample_groups(self.volume.shape, self.settings), self.plan.sample
         task = pores.SampleTask(self.scan, self.settings, groups, pace)
         records = self.job.run_pass("sample", task, len(groups), keep=True, overlap=pace.overlap)
-        return pores.fit_sample(records, self.settings, sum(map(len, groups)))
+        return pores.fit_sample(self.scan.survey, self.settings, records, sum(map(len, groups)))
 
     def _segment(self, phases: Store, sample: pores.StageOne | None) -> Totals:
         method, pace = self.settings.method, self.plan.segment

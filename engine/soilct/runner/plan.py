@@ -12,6 +12,7 @@ from soilct.errors import InputError
 from soilct.io.store import slab_depth
 from soilct.io.volume import Volume, describe
 from soilct.measures.layout import measure_disk, measure_memory
+from soilct.report.page import report_memory
 from soilct.runner.allocation import show_bytes
 from soilct.runner.crew import Crew
 from soilct.runner.job import TASK_SHARE
@@ -108,6 +109,7 @@ def plan_run(request: Request, crew: Crew) -> Plan:
     ]
     needs = [need for _, need in passes]
     needs.append(loaded + survey_memory(volume.shape, volume.dtype) + volume.read_memory)
+    needs.append(loaded + report_memory(volume.shape))
     disk = _REPORT_DISK_BYTES + round(_DISK_BYTES_PER_VOXEL * math.prod(volume.shape))
     if request.measures:
         needs.append(loaded + math.ceil(measure_memory(volume.shape) / TASK_SHARE))

@@ -21,7 +21,7 @@ def summarise(tables: Tables) -> dict[str, Any]:
     regions, regions_non_uniformity = map(_plain, tables.regions(whole=True))
     fit, methods = _plain(tables.fits(whole=True)), _plain(tables.methods(whole=True))
     counts = tables.counts.sum(axis=0).tolist()
-    return {
+    summary = {
         "porosity": fractions["pore"],
         "fractions": fractions,
         "csocr": {"total": regions["csocr"], "near": regions["csocr_near"], "away": regions["csocr_away"]},
@@ -58,15 +58,32 @@ def summarise(tables: Tables) -> dict[str, Any]:
         },
         "survey": survey.describe(),
         "blank_slices": totals.blank,
-        "warnings": [*survey.warnings, *_warnings(tables)],
         "notes": volume.notes,
     }
+    return summary | {"warnings": [*survey.warnings, *_implausible(summary), *_irregular(tables)]}
 
 
-def _warnings(tables: Tables) -> Iterator[str]:
-    volume, totals = tables.scan.volume, tables.totals
-    if not tables.counts[:, 1:].any():
+def _implausible(summary: dict[str, Any]) -> Iterator[str]:
+    porosity, organic = summary["porosity"], summary["fractions"]["organic"]
+    if porosity is None:
         yield "No soil was found, so every share is undefined."
+        return
+    if porosity > 0.6:
+        yield f"A porosity of {porosity:.0%} is rare in soil: check the core's outline and the grey scale."
+    if organic is not None and organic > 0.15:
+        yield f"{organic:.0%} of the soil is labelled organic. Water and clay can have the same grey."
+    others = [summary["stage_one"][method]["porosity"] or 0.0 for method in METHODS]
+    if all(abs(porosity - other) > max(0.05, max(porosity, other) / 2) for other in others):
+        yield (
+            f"The network finds {porosity:.1%} pores, but thresholds find {min(others):.1%} to "
+            f"{max(others):.1%}. They count all dark matter as pore: check the labels in the report."
+        )
+    elif max(others) - min(others) > max(0.02, 0.3 * max(others)):
+        yield f"k-means, FCM and Otsu disagree: they find {min(others):.1%} to {max(others):.1%} pores."
+
+
+def _irregular(tables: Tables) -> Iterator[str]:
+    volume, totals = tables.scan.volume, tables.totals
     if totals.blank:
         names = listed([volume.slice_name(z) for z in totals.blank])
         yield f"Blank slices got label 0: {names}."

@@ -18,6 +18,7 @@ from soilct_kernels.backend import Array, array_module, to_host
 
 # Denoised grey, with air 0 and matrix 1, is binned from -1 to 3.
 _LEVELS_PER_GREY = dual.LEVELS // 4
+_THRESHOLD_GREYS = 0.2, 0.5, 0.8
 _SAMPLE_VOXELS, _MOST_SAMPLES = 1 << 23, 64
 # Bytes that a slice needs for its own histogram and fit.
 FIT_BYTES = 5_000_000
@@ -77,10 +78,24 @@ class StageOne(NamedTuple):
         return dict(zip(dual.METHODS, self.thresholds[0].tolist(), strict=True))
 
 
-def fit_methods(histograms: Array, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `thresholds` and `moments` of a `StageOne`."""
+def fit_thresholds(survey: Survey, settings: Settings, histograms: Array) -> np.ndarray:
+    """Return each histogram's threshold by each method, as (fits, methods).
+
+    A histogram alone cannot tell a slice of only pores from one with none. So unless the class count is
+    fixed, a threshold that does not lie between air and matrix gives way to the grey half-way.
+    """
     cuts = [to_host(dual.pore_thresholds(histograms, method, settings.classes)) for method in dual.METHODS]
     thresholds = np.stack(cuts, axis=1)
+    if settings.classes is None:
+        greys = threshold_to_grey(survey, settings, np.arange(dual.LEVELS))
+        low, half, high = np.searchsorted(greys, _THRESHOLD_GREYS).clip(0, dual.LEVELS - 1)
+        thresholds[(thresholds < low) | (thresholds > high)] = half
+    return thresholds
+
+
+def fit_methods(survey: Survey, settings: Settings, histograms: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `thresholds` and `moments` of a `StageOne`."""
+    thresholds = fit_thresholds(survey, settings, histograms)
     moments = np.zeros((*thresholds.shape, 3, 3))
     for fit, histogram in enumerate(to_host(histograms)):
         levels = np.flatnonzero(histogram)
@@ -143,8 +158,8 @@ class SampleTask(Fields):
         return {"histogram": histogram.astype(np.uint32)}
 
 
-def fit_sample(records: Records, settings: Settings, slices: int) -> StageOne:
+def fit_sample(survey: Survey, settings: Settings, records: Records, slices: int) -> StageOne:
     histogram = np.zeros((1, dual.LEVELS), np.int64)
     for record in records:
         histogram += record["histogram"]
-    return StageOne(*fit_methods(histogram, settings), slices)
+    return StageOne(*fit_methods(survey, settings, histogram), slices)

@@ -90,7 +90,7 @@ class _Slab:
         threshold: Any = self.task.threshold
         fits: tuple[np.ndarray, ...] = ()
         if threshold is None:
-            fits = pores.fit_methods(dual.histograms(levels, mask), settings)
+            fits = pores.fit_methods(self.survey, settings, dual.histograms(levels, mask))
             own = fits[0][:, dual.METHODS.index(settings.method), None, None]
             threshold = self.xp.asarray(own.astype(np.uint16))
         self.phases[self.own(piece)] = pores.phases_below(levels, threshold, mask)

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ def _every(step: int, length: int) -> range:
     return range(min(step // 2, (length - 1) // 2), length, step)
 
 
+@lru_cache(maxsize=4)
 def layout(shape: tuple[int, ...]) -> Layout:
     depth, height, width = shape
     step = -(-max(height, width) // FRAME_SIDE)

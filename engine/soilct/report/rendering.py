@@ -22,6 +22,7 @@ def template(name: str) -> jinja2.Template:
         loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        optimized=False,
         trim_blocks=True,
         lstrip_blocks=True,
     )

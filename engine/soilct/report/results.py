@@ -10,7 +10,10 @@ import numpy as np
 
 from soilct.errors import InputError
 from soilct.io.volume import reading
+from soilct.labels import PHASES
 from soilct.runner.folder import STATE, read_state
+
+_COLUMNS = ("slice", "depth_um", "soil_voxels", *(name for name, _ in PHASES.values()), "csocr")
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,12 @@ class Results:
         path = self.folder / "slices.csv"
         with reading(path), open(path, encoding="utf-8-sig") as file:
             header = file.readline().strip().split(",")
+            if missing := [name for name in _COLUMNS if name not in header]:
+                raise ValueError(f"it has no column {missing[0]}")
             columns = [index for index, name in enumerate(header) if name != "flag"]
             values = np.loadtxt(
                 file, delimiter=",", usecols=columns, converters=lambda cell: float(cell or "nan"), ndmin=2
             )
-            if header[0] != "slice" or len(values) != self.state["input"]["shape"][0]:
+            if len(values) != self.state["input"]["shape"][0]:
                 raise ValueError("it does not hold one row a slice")
         return {header[index]: column for index, column in zip(columns, values.T, strict=True)}

@@ -25,20 +25,3 @@ function labelCodes(name) {
     return new Uint8Array(await new Response(stream).arrayBuffer());
   });
 }
-
-// Wrap slow work so that calls made while it runs lead to one more run, after it.
-function coalesced(work) {
-  let running = null;
-  let wanted = false;
-  return () => {
-    wanted = true;
-    running ??= (async () => {
-      while (wanted) {
-        await new Promise((resolve) => setTimeout(resolve));
-        wanted = false;
-        await work();
-      }
-    })().finally(() => { running = null; });
-    return running;
-  };
-}

@@ -109,5 +109,5 @@ function showSlices(data, changed) {
     }
   }
   root.addEventListener("input", draw);
-  return draw();
+  draw();
 }

@@ -80,7 +80,7 @@ function drawSolid(canvas, points, size, spacing, colour) {
   drawBox(context, extent);
 }
 
-// Start the 3D views. Returns a function that draws the orthoslices, and a promise of the first drawing.
+// Start the 3D views. Returns the function that sets what the orthoslices show.
 function showSolids(data) {
   const root = document.getElementById("solids");
   const [form, canvases] = [root.querySelector("form"), [...root.querySelectorAll(".solid")]];
@@ -91,9 +91,9 @@ function showSolids(data) {
     if (crossing) drawOrthoslices(root.querySelector("#orthoslices"), data, ...crossing);
   };
   const draw = coalesced(async () => {
-    await Promise.all(data.blocks.map(({ labels }) => labelCodes(labels)));
-    const { labels, size } = data.blocks[form.querySelector("[name=block]:checked").value];
-    const codes = await labelCodes(labels);
+    const blocks = await Promise.all(data.blocks.map(({ labels }) => labelCodes(labels)));
+    const chosen = form.querySelector("[name=block]:checked").value;
+    const [codes, { size }] = [blocks[chosen], data.blocks[chosen]];
     const rows = Math.ceil(size[1] * (1 - form.elements.cut.value / 100));
     surfaces ??= data.solids.map((each) => surface(codes, size, each.codes, rows, form.elements.large.checked));
     canvases.forEach((canvas, i) => {
@@ -107,5 +107,6 @@ function showSolids(data) {
     surfaces = null;
     draw();
   });
-  return { orthoslices, draw };
+  draw();
+  return orthoslices;
 }

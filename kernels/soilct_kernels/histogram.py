@@ -82,12 +82,13 @@ class Totals:
         """Return rising cuts that lie close together both in grey and in the number of voxels."""
         xp, shares = self.xp, np.arange(0, 1 + _MERGED / 2, _MERGED)
         even = xp.floor(self.low + (self.high + 1 - self.low) * xp.asarray(shares))
-        return xp.sort(xp.concatenate([even, self.quantiles(shares[1:-1])], axis=1), axis=1)
+        return xp.sort(xp.concatenate([even, self.quantiles(shares[1:])], axis=1), axis=1)
 
     def nodes(self) -> tuple[Array, Array]:
         """Return a few hundred grey values and weights that stand for each histogram in a smooth sum.
 
-        Two nodes keep the count, mean and variance of each merged bin.
+        They are the occupied levels if those are few enough, as in 8-bit data. Otherwise two nodes keep the
+        count, mean and variance of each merged bin.
         """
         xp, cuts = self.xp, self.merged_cuts()
         count, total, squares = (
@@ -95,5 +96,13 @@ class Totals:
         )
         mean = total / xp.maximum(count, 1)
         spread = xp.sqrt(xp.maximum(squares / xp.maximum(count, 1) - mean * mean, 0))
-        weights = count / (2.0 * xp.maximum(self.total, 1))
-        return xp.concatenate([mean - spread, mean + spread], axis=1), xp.concatenate([weights] * 2, axis=1)
+        values = xp.concatenate([mean - spread, mean + spread], axis=1)
+        weights = xp.concatenate([count / 2] * 2, axis=1)
+        occupied = self.counts > 0
+        few = occupied.sum(axis=1, keepdims=True) <= values.shape[1]
+        if bool(few.any()):
+            fits, levels = xp.nonzero(occupied & few)
+            places = xp.arange(len(fits)) - xp.searchsorted(fits, fits)
+            weights *= ~few
+            values[fits, places], weights[fits, places] = self.levels[levels], self.counts[fits, levels]
+        return values, weights / xp.maximum(self.total, 1)

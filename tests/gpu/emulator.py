@@ -14,6 +14,10 @@ from cupy.cuda import nvrtc
 HEADER = Path(__file__).with_name("emulator.h")
 CACHE = Path(__file__).with_name("__pycache__")
 KERNELS = re.compile(r"^KERNEL\(\w+\)\s+(\w+)\(", re.MULTILINE)
+# The sanitizer stands for a GPU's fault on a misaligned access, which the CPU would allow.
+_FLAGS = """-std=c++17 -O1 -w -shared -fPIC -fno-gnu-unique -fno-semantic-interposition -Wl,-Bsymbolic
+-U_FORTIFY_SOURCE -fno-strict-aliasing -ffp-contract=off
+-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error"""
 _ONE_AT_A_TIME = threading.Lock()
 
 # Whether fibers and blocks run last to first. With None, launches take the two orders in turn.
@@ -43,15 +47,12 @@ def build(code, options):
     text = HEADER.read_text() + text
     for name in KERNELS.findall(code):
         text += f'extern "C" void run_{name}(unsigned* l, void** v) {{ emulator::run<{name}>(l, v); }}\n'
-    library = CACHE / f"{hashlib.sha256(repr((text, options)).encode()).hexdigest()[:20]}.so"
+    library = CACHE / f"{hashlib.sha256(repr((text, options, _FLAGS)).encode()).hexdigest()[:20]}.so"
     if not library.exists():
         vet(code, options)
         CACHE.mkdir(exist_ok=True)
         unfinished = library.with_suffix(f".{os.getpid()}")
-        flags = "-std=c++17 -O2 -w -shared -fPIC -fno-gnu-unique -U_FORTIFY_SOURCE -fno-strict-aliasing"
-        # A GPU faults on a misaligned access, which the CPU would allow.
-        flags += " -fno-semantic-interposition -ffp-contract=off -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error"
-        command = ["g++", *flags.split(), "-x", "c++", "-", "-o", unfinished]
+        command = ["g++", *_FLAGS.split(), "-x", "c++", "-", "-o", unfinished]
         done = subprocess.run(command, input=text, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
         unfinished.replace(library)

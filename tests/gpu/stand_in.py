@@ -184,9 +184,9 @@ def _add_operators():
 
         return method
 
-    binary = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift", "matmul"]
-    others = ["lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert", "divmod"]
-    for name in [side + name for name in binary for side in ("", "r", "i")] + others:
+    binary = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
+    others = "lt le eq ne gt ge neg pos abs invert divmod"
+    for name in [side + name for name in binary.split() for side in ("", "r", "i")] + others.split():
         setattr(ndarray, f"__{name}__", arithmetic(f"__{name}__"))
     for kind in (bool, int, float):
         setattr(ndarray, f"__{kind.__name__}__", conversion(kind))

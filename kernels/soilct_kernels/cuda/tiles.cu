@@ -14,7 +14,7 @@ KERNEL(256) cut(const float* slices, float* tiles, const int* source_y, const in
 // Along each axis a pixel takes `weight` of the tile that `owner` names, and the rest from the next.
 KERNEL(256) blend(const float* tiles, float* out, const int* owner_y, const int* owner_x,
                   const float* weight_y, const float* weight_x, int height, int width, int down, int across,
-                  int side_y, int side_x, int step_y, int step_x, int margin) {
+                  int side_y, int side_x, int step_y, int step_x, int margin_y, int margin_x) {
   i64 i = thread_index(), channels = gridDim.z;
   if (i >= i64(height) * width) return;
   int y = u32(i) / width, x = u32(i) % width;
@@ -23,7 +23,8 @@ KERNEL(256) blend(const float* tiles, float* out, const int* owner_y, const int*
     for (int right = 0; right <= (weight_x[x] < 1); right++) {
       int row = owner_y[y] + below, column = owner_x[x] + right;
       i64 tile = ((i64(blockIdx.y) * down + row) * across + column) * channels + blockIdx.z;
-      float value = tiles[(tile * side_y + y - row * step_y + margin) * side_x + x - column * step_x + margin];
+      i64 line = tile * side_y + y - row * step_y + margin_y;
+      float value = tiles[line * side_x + x - column * step_x + margin_x];
       sum += value * (below ? 1 - weight_y[y] : weight_y[y]) * (right ? 1 - weight_x[x] : weight_x[x]);
     }
   out[(blockIdx.y * channels + blockIdx.z) * height * width + i] = sum;

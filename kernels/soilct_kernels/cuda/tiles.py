@@ -16,9 +16,10 @@ def through_tiles(transform: Callable[[Array], Array], images: Array, y: Axis, x
     sources = [xp.asarray(axis.sources) for axis in (y, x)]
     fades = [xp.asarray(table) for table in (y.owners, x.owners, y.weights, x.weights)]
     layout = y.length, x.length, y.count, x.count, y.side, x.side
+    spacing = y.step, x.step, y.margin, x.margin
     for part, count in rows_of_grid(len(images), max(_BATCH_PIXELS // size, 1)):
         tiles = xp.empty((count, y.count, x.count, y.side, x.side), np.float32)
         slices = xp.ascontiguousarray(images[part], np.float32)
         kernel("tiles.cu", "cut").each((size, count), slices, tiles, *sources, *layout)
         tiles, items = xp.ascontiguousarray(transform(tiles)), (y.length * x.length, count, out.shape[1])
-        kernel("tiles.cu", "blend").each(items, tiles, out[part], *fades, *layout, y.step, x.step, y.margin)
+        kernel("tiles.cu", "blend").each(items, tiles, out[part], *fades, *layout, *spacing)

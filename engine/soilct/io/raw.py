@@ -93,9 +93,7 @@ def refuse_scrambled(volume: RawVolume) -> None:
         given, other = (change(each, 1) / each.std() for each in (values, swapped))
         if given > 0.9 and other < 0.6 * given:
             right = volume.dtype.name + ("be" if volume.stored.str[0] == "<" else "")
-            raise InputError(
-                f"{volume.name} is noise in this byte order, not in the other. Use --dtype {right}."
-            )
+            raise InputError(f"{volume.name} is noise in this byte order only. Use --dtype {right}.")
     for width, shape in ((z, (x, y, z)), (y, (z, x, y))):
         if dip(width) < 0.8 and not dip(x) < 0.95 and width % x:
             raise InputError(

@@ -111,7 +111,7 @@ class Headers:
                 volume.voxel_size, volume.voxel_size_source = size, header.path.name
                 return
         if self.seen and not volume.voxel_size:
-            volume.notes.append(f"No voxel size was taken from {listed(self.seen)}: none is for this scan.")
+            volume.notes.append(f"Found no voxel size for this scan in {listed(self.seen)}.")
 
 
 def _discrepancies(header: Sidecar, size: tuple[float, ...], volume: Volume) -> list[str]:

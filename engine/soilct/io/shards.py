@@ -139,6 +139,9 @@ class ShardedArray:
                 with self._shard(index) as (file, table):
                     for (k, j, i), box, target in within:
                         offset, length = table[k % deep, j, i].tolist()
+                        if offset == ABSENT:  # zarr drops a chunk that an edit has left blank.
+                            target[...] = 0
+                            continue
                         codecs.decompress("blosc", codecs.read_sealed(file, length, offset)[0], chunk)
                         target[...] = chunk[box]
 

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from soilct.errors import InputError, RunError
 from soilct.io.chunks import destination
 from soilct.io.units import VoxelSize
+from soilct.labels import Legend
 
 MAX_SIDE = 32_768
 MAX_DEPTH = 1_000_000
@@ -76,6 +77,8 @@ class Volume:
         (z, y, x) in µm; `voxel_size_source` says where it came from.
     step : int
         1, or the interval between the slice numbers of a sampled series.
+    legend : dict or None
+        Name and colour of each value, for labels that soilct wrote.
     notes : list of str
         What a user should know about how the input was read.
     paths : list of Path
@@ -94,6 +97,7 @@ class Volume:
         self.voxel_size: VoxelSize | None = None
         self.voxel_size_source: str | None = None
         self.step = 1
+        self.legend: Legend | None = None
         self.notes: list[str] = []
 
     @property

@@ -4,7 +4,7 @@ import math
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -56,8 +56,8 @@ class Chunks:
         with reading(self.name):
             return self._upright(self.array[self._spread(box, slice(1))])
 
-    def check_file(self, path: Path) -> None:
-        """Raise InputError if a file of the array is seen to be cut short without decoding it."""
+    def check_file(self, path: Path, decode: bool) -> None:
+        """Raise InputError if a file of the array is cut short. Some codecs need to `decode` for that."""
         with reading(path):
             if not path.stat().st_size:
                 raise ValueError("it is empty")
@@ -94,15 +94,18 @@ class FileChunks(Chunks):
             raise LookupError
         self._compressor = chain[0] if chain else None
 
-    def check_file(self, path: Path) -> None:
-        super().check_file(path)
+    def check_file(self, path: Path, decode: bool) -> None:
         with reading(path), open(path, "rb") as file:
+            size, chunk = path.stat().st_size, np.empty(self._chunk_shape, self._stored)
             if self._grid:
                 read_table(file, self._grid)
+            elif decode:
+                codecs.decompress(self._compressor, self._read(file, size), chunk)
             else:
-                size = path.stat().st_size - 4 * self._sealed
-                whole = math.prod(self._chunk_shape) * self._stored.itemsize
-                codecs.check_length(self._compressor, file.read(16), size, whole)
+                codecs.check_length(self._compressor, file.read(16), size - 4 * self._sealed, chunk.nbytes)
+
+    def _read(self, file: IO[bytes], length: int) -> bytes:
+        return codecs.read_sealed(file, length)[0] if self._sealed else file.read(length)
 
     def _bytes(self, path: str, coordinates: Position) -> bytes | None:
         try:
@@ -115,7 +118,7 @@ class FileChunks(Chunks):
                 if offset == ABSENT:
                     return None
                 file.seek(offset)
-                return codecs.read_sealed(file, length)[0] if self._sealed else file.read(length)
+                return self._read(file, length)
         except FileNotFoundError:
             return None
 

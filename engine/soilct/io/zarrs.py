@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ from soilct_kernels import threads
 
 MARKERS = ("zarr.json", ".zarray", ".zgroup")
 MOST_FILES = 100_000
+_CHUNK_NAME = re.compile(r"(c\.)?[0-9]+(\.[0-9]+)*")
+# How much of an array `check` decodes.
+CHECKED_BYTES = 256 << 20
 
 
 def is_zarr(path: Path) -> bool:
@@ -43,7 +47,7 @@ class StoreVolume(Volume):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store.path, store.shape, store.dtype, [store.path])
-        self.store, self.step = store, store.step
+        self.store, self.step, self.legend = store, store.step, store.legend
         if store.voxel_size:
             self.voxel_size, self.voxel_size_source = store.voxel_size, "OME-Zarr metadata"
 
@@ -96,11 +100,17 @@ class ZarrVolume(Volume):
 
     def _chunk_files(self) -> list[Path]:
         files = _files(Path(self._array.store.root, self._array.path)) if self.paths else ()
-        return [file for file in files if file.name not in MARKERS]
+        return [file for file in files if _CHUNK_NAME.fullmatch(file.name)]
 
     def check(self) -> None:
-        files = self._chunk_files()
-        threads.map(lambda some: [*map(self._reader.source.check_file, some)], shares(files))
+        stamps = {file: stamp(file) for file in self._chunk_files()}
+        # A broken copy ends in its newest files, and a full disk cuts them at the end of a block.
+        files = sorted(stamps, key=lambda file: (stamps[file][0] % 512 > 0, -stamps[file][1]))
+        source = self._reader.source
+        decoded = CHECKED_BYTES // (math.prod(source.chunks) * self.dtype.itemsize)
+        threads.map(
+            lambda some: [source.check_file(files[i], i < decoded) for i in some], shares(range(len(files)))
+        )
         self._corner()
         sides = zip(self._array.shape, self._array.shards or self._array.chunks, strict=True)
         expected = math.prod(-(-side // chunk) for side, chunk in sides)

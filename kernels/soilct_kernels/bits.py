@@ -1,59 +1,77 @@
 """Masks as bit planes: one bit a voxel, in rows of 64-bit words.
 
-A row always ends in at least one spare bit, which is clear. A plane can therefore be read as one flat
-string of bits in which rows never touch. Arrays that go with a plane have the same padded width.
+A row always ends in at least one spare bit, which is clear. Planes can therefore be read as one flat
+string of bits in which rows never touch. Arrays that go with them have the same padded width.
+Planes stay on the host; the values that go with them may be on either device.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from soilct_kernels.backend import Array, array_module, on_device, to_host
 from soilct_kernels.cpu import bits as loops
+from soilct_kernels.cuda.launch import kernel
 
-
-def words(width: int) -> int:
-    """Return the number of words in a row of `width` voxels."""
-    return width // 64 + 1
+LEVELS = 1 << 16
 
 
 def pack(mask: np.ndarray) -> np.ndarray:
     """Pack the last axis of a boolean array into uint64 words."""
     width = mask.shape[-1]
-    packed = np.zeros((*mask.shape[:-1], 8 * words(width)), np.uint8)
+    packed = np.zeros((*mask.shape[:-1], 8 * (width // 64 + 1)), np.uint8)
     packed[..., : (width + 7) // 8] = np.packbits(mask, axis=-1, bitorder="little")
     return packed.view(np.uint64)
 
 
-def unpack(planes: Array) -> Array:
-    """Return the bits as uint8, with the spare ones."""
-    xp = array_module(planes)
-    flat = xp.ascontiguousarray(planes).reshape(-1).view(xp.uint8)
-    return xp.unpackbits(flat, bitorder="little").reshape(*planes.shape[:-1], 64 * planes.shape[-1])
+def count(planes: np.ndarray) -> np.ndarray:
+    """Count the set bits of each plane."""
+    return np.bitwise_count(planes).sum(axis=(-2, -1), dtype=np.int64)
 
 
-def gather(values: np.ndarray, plane: np.ndarray) -> np.ndarray:
-    """Return the values at the set bits, in order."""
-    out = np.empty(int(np.bitwise_count(plane).sum()), values.dtype)
-    loops.gather(values.reshape(-1), plane.reshape(-1), out)
-    return out
+def gather(values: Array, planes: np.ndarray) -> np.ndarray:
+    """List the uint16 values at the set bits, on the host."""
+    listed = array_module(values).empty(int(count(planes).sum()), np.uint16)
+    _move(values, planes, listed, True)
+    return to_host(listed)
 
 
-def select(plane: np.ndarray, values: np.ndarray, least: int) -> np.ndarray:
-    """Keep the set bits whose value, as `gather` lists them, is at least `least`."""
-    out = np.empty_like(plane)
-    loops.select(plane.reshape(-1), values, least, out.reshape(-1))
-    return out
+def scatter(listed: np.ndarray, planes: np.ndarray, values: Array) -> None:
+    """Put what `gather` listed back at the set bits."""
+    _move(values, planes, array_module(values).asarray(listed), False)
 
 
-def histogram(values: Array, plane: Array, counts: np.ndarray) -> None:
-    """Add the uint16 values at the set bits to `counts`, which is on the host and has a bin for each."""
+def _move(values: Array, planes: np.ndarray, listed: Array, gathering: bool) -> None:
     if on_device(values):
-        chosen = values[unpack(plane) != 0]
-        if chosen.size:
-            counts += to_host(array_module(values).bincount(chosen, minlength=len(counts)))
+        xp, counts = array_module(values), np.bitwise_count(planes).reshape(-1)
+        ends = xp.asarray(counts.cumsum(dtype=np.uint32))
+        kernel("bits.cu", "move").each(
+            values.size, values, xp.asarray(planes), ends, listed, values.size, gathering
+        )
     else:
-        loops.histogram(values.reshape(-1), plane.reshape(-1), counts)
+        loops.move(values.reshape(-1), planes.reshape(-1), listed, gathering)
 
 
-def first_hits(plane: np.ndarray, pending: np.ndarray, out: np.ndarray, value: int) -> bool:
-    """Write `value` where a `pending` column is set in `plane`, and clear it. Tell whether any is left."""
-    return bool(loops.first_hits(plane.reshape(-1), pending.reshape(-1), out.reshape(-1), value))
+def select(planes: np.ndarray, listed: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the set bits whose listed value is at least `least`, and their values."""
+    kept, values = np.empty_like(planes), np.empty_like(listed)
+    return kept, values[: loops.select(planes.reshape(-1), listed, least, kept.reshape(-1), values)]
+
+
+def histogram(values: Array, planes: np.ndarray) -> np.ndarray:
+    """Count each uint16 value at the set bits, on the host."""
+    xp = array_module(values)
+    counts = xp.zeros(LEVELS, np.uint32)
+    if on_device(values):
+        blocks = min(-(-values.size // 16384), 512)
+        kernel("bits.cu", "histogram")(blocks, values, xp.asarray(planes), counts, values.size)
+    else:
+        loops.histogram(values.reshape(-1), planes.reshape(-1), counts)
+    return to_host(counts)
+
+
+def first_hits(planes: Iterable[np.ndarray], pending: np.ndarray, out: np.ndarray, start: int) -> None:
+    """Write to each `pending` column of `out` the number of the first plane, from `start`, that holds it."""
+    for number, plane in enumerate(planes, start):
+        if not loops.first_hits(plane.reshape(-1), pending.reshape(-1), out.reshape(-1), number):
+            break

@@ -2,11 +2,12 @@
 
 A `Piece` stands for a range of slices. It lists only the clusters that reach its first or last slice,
 since no other can grow; the rest are tallied and forgotten. Pieces join in any grouping, so one
-operation labels a block slice by slice and merges the blocks of a core.
+operation labels a block a few slices at a time and merges the blocks of a core.
 """
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,10 @@ class Piece(NamedTuple):
 
 
 EMPTY = Piece(
-    *[np.empty(0, np.int32)] * 4, np.empty(0, np.int64), np.empty(0, np.uint8), np.zeros(loops.TALLY, np.int64)
+    *[np.empty(0, np.int32)] * 4,
+    np.empty(0, np.int64),
+    np.empty(0, np.uint8),
+    np.zeros(loops.TALLY, np.int64),
 )
 _UNMARKED = np.empty(0, np.uint64)
 
@@ -42,31 +46,45 @@ class Clusters(NamedTuple):
     percolating_voxels: int
 
 
-def of_slice(plane: np.ndarray, top: np.ndarray | None = None, bottom: np.ndarray | None = None) -> Piece:
-    """Label one bit plane. The planes `top` and `bottom` mark the ends between which clusters percolate."""
-    marks = [_UNMARKED if marked is None else marked.reshape(-1) for marked in (top, bottom)]
-    runs, ids, sizes, ends = loops.label(plane.reshape(-1), 64 * plane.shape[1], *marks)
-    return Piece(runs, ids, runs, ids, sizes, ends, EMPTY.tally)
+def label(planes: np.ndarray, top: np.ndarray | None = None, bottom: np.ndarray | None = None) -> Piece:
+    """Label a few bit planes. The planes `top` and `bottom` mark the ends between which clusters percolate."""
+    depth, height, words = planes.shape
+
+    def flat(given: np.ndarray | None) -> np.ndarray:
+        """Put an empty row after each slice, so that its last row does not touch the next one's first."""
+        if given is None:
+            return _UNMARKED
+        spaced = np.zeros((depth, height + 1, words), np.uint64)
+        spaced[:, :height] = given
+        return spaced.reshape(-1)
+
+    row, area = 64 * words, 64 * words * (height + 1)
+    shifts = np.array([row, area - row, area, area + row][: 4 if depth > 1 else 1])
+    runs, ids, sizes, ends = loops.label(flat(planes), shifts, flat(top), flat(bottom))
+    first, last = np.searchsorted(runs, np.array([area, (depth - 1) * area], runs.dtype))
+    faces = (
+        runs[:first].copy(),
+        ids[: first // 2].copy(),
+        runs[last:] - (depth - 1) * area,
+        ids[last // 2 :].copy(),
+    )
+    return Piece(*faces, sizes, ends, EMPTY.tally)
 
 
-def join(pieces: Iterable[Piece], words: int) -> Piece:
-    """Join consecutive pieces, whose rows have `words` words. Two at a time are held."""
-
-    def pair(upper: Piece, lower: Piece) -> Piece:
-        tally = upper.tally + lower.tally
-        tally[loops.LARGEST] = max(upper.tally[loops.LARGEST], lower.tally[loops.LARGEST])
-        sizes, ends = np.concatenate([upper.sizes, lower.sizes]), np.concatenate([upper.ends, lower.ends])
-        first_ids, last_ids, count = loops.join(
-            *upper[1:4], *lower[:2], lower.last_ids, len(upper.sizes), 64 * words, sizes, ends, tally
-        )
-        return Piece(upper.first_runs, first_ids, lower.last_runs, last_ids, sizes[:count], ends[:count], tally)
-
-    return reduce(pair, pieces)
+def join(upper: Piece, lower: Piece, words: int) -> Piece:
+    """Join two consecutive pieces, whose rows have `words` words."""
+    tally = upper.tally + lower.tally
+    tally[loops.LARGEST] = max(upper.tally[loops.LARGEST], lower.tally[loops.LARGEST])
+    sizes, ends = np.concatenate([upper.sizes, lower.sizes]), np.concatenate([upper.ends, lower.ends])
+    first_ids, last_ids, count = loops.join(
+        *upper[1:4], *lower[:2], lower.last_ids, len(upper.sizes), 64 * words, sizes, ends, tally
+    )
+    return Piece(upper.first_runs, first_ids, lower.last_runs, last_ids, sizes[:count], ends[:count], tally)
 
 
 def finish(pieces: Iterable[Piece], words: int) -> Clusters:
-    """Join all the pieces of a volume and describe its clusters."""
-    tally = join((piece for part in ([EMPTY], pieces, [EMPTY]) for piece in part), words).tally
+    """Join all the pieces of a volume, two at a time, and describe its clusters."""
+    tally = reduce(partial(join, words=words), chain(pieces, [EMPTY]), EMPTY).tally
     high, mixed, low = (int(part) for part in tally[loops.SQUARES : loops.SQUARES + 3])
     return Clusters(
         tally[: loops.BINS],

@@ -1,4 +1,4 @@
-"""Exact Euclidean distances in integers, up to a cap, one slice at a time.
+"""Exact Euclidean distances in integers, up to a cap, a few slices at a time.
 
 The z axis goes first. All that a block then needs from the rest of the volume is, for each column, the
 number of slices to the nearest feature above and below it.
@@ -8,23 +8,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
-from soilct_kernels import bits
+from soilct_kernels import bits, threads
 from soilct_kernels.backend import Array, array_module, on_device
 from soilct_kernels.cpu import distance as loops
+from soilct_kernels.cuda.launch import kernel
+from soilct_kernels.distance_formulas import CAP
 
-# The largest distance, in voxels of the finest axis. Its square fits 16 bits.
-CAP = 255
-# Distances are counted in levels, this many to the voxel.
-LEVELS_PER_VOXEL = 128
-CAP_LEVEL = CAP * LEVELS_PER_VOXEL
+_LEVELS_PER_VOXEL = 256
 
 
 @dataclass(frozen=True)
 class Metric:
-    """The squared length of a step along z, y and x, as whole numbers."""
+    """The squared length of a step along z, y and x, as whole numbers.
+
+    A distance is stored as a 16-bit level: its square where that fits, and otherwise its length in
+    256ths of a voxel. A voxel here is the finest side.
+    """
 
     weights: tuple[int, ...]
 
@@ -48,6 +51,7 @@ class Metric:
 
     @property
     def dtype(self) -> type:
+        """The type of squared distances."""
         return np.uint16 if self.unit == 1 else np.uint32
 
     @property
@@ -61,16 +65,23 @@ class Metric:
         steps = np.arange(loops.MARGIN + 1)
         return np.minimum(np.outer(self.weights, steps**2), self.limit).astype(self.dtype)
 
+    @property
+    def lengths(self) -> np.ndarray:
+        """The distance of each level, in voxels."""
+        levels = np.arange(bits.LEVELS)
+        return np.sqrt(levels) if self.unit == 1 else levels / _LEVELS_PER_VOXEL
+
     def levels(self, squares: Array) -> Array:
-        """Turn squared distances into the nearest levels, as uint16."""
-        xp = array_module(squares)
-        roots = xp.sqrt(squares.astype(xp.float32))
-        roots *= np.float32(LEVELS_PER_VOXEL / self.unit**0.5)
+        """Turn squared distances into levels."""
+        if self.unit == 1:
+            return squares.astype(np.uint16, copy=False)
+        roots = array_module(squares).sqrt(squares.astype(np.float32))
+        roots *= np.float32(_LEVELS_PER_VOXEL / self.unit**0.5)
         roots += np.float32(0.5)
-        return roots.astype(xp.uint16)
+        return roots.astype(np.uint16)
 
 
-def slice_steps(features: Array, above: Array, below: Array, out: Array) -> None:
+def slice_steps(features: np.ndarray, above: np.ndarray, below: np.ndarray, xp: Any) -> Array:
     """Count the slices to the nearest feature in each column, up to `CAP`.
 
     Parameters
@@ -78,32 +89,40 @@ def slice_steps(features: Array, above: Array, below: Array, out: Array) -> None
     features : (n, H, words) uint64
     above, below : (H, 64 * words) uint8
         The steps from the slice before the block looking up, and from the slice after it looking down.
-    out : (n + 2, H, 64 * words) uint8
-        Takes the steps of the block and of those two slices.
+    xp : module
+        NumPy or CuPy, which is to hold the result.
+
+    Returns
+    -------
+    (n, H, 64 * words) uint8
     """
-    xp = array_module(features)
-    nearly = xp.full(above.shape, CAP - 1, xp.uint8)  # NumPy's minimum is slower with a scalar.
+    steps = xp.empty((len(features), *above.shape), np.uint8)
+    if on_device(steps):
+        given = [xp.asarray(each) for each in (features, above, below)]
+        kernel("distance.cu", "sweep", SQUARE=np.uint16).each(
+            above.size, *given, steps, len(steps), above.size
+        )
+    else:
+        rows = np.linspace(0, len(above), threads.available() + 1).astype(int).tolist()
+        threads.map(
+            lambda i: loops.sweep(features, above, below, *rows[i : i + 2], steps), range(len(rows) - 1)
+        )
+    return steps
 
-    def onward(steps: Array) -> Array:
-        return xp.minimum(steps, nearly) + np.uint8(1)
 
-    out[0] = above
-    for z in range(len(features)):
-        out[z + 1] = onward(out[z]) * bits.unpack(~features[z])
-    out[-1] = xp.minimum(onward(out[-2]), below)
-    for z in range(len(features), -1, -1):
-        out[z] = xp.minimum(onward(out[z + 1]), out[z])
+def squared_distances(steps: Array, wanted: np.ndarray, width: int, metric: Metric, out: Array) -> None:
+    """Turn slices of `slice_steps` into squared distances, capped at `metric.limit`.
 
-
-def squared_distances(steps: Array, width: int, metric: Metric) -> Array:
-    """Turn one slice of `slice_steps` into squared distances, capped at `metric.limit`.
-
-    Nothing beyond the volume's sides is a feature. The padding beyond `width` comes out as 0.
+    `out` is 0 where the planes `wanted` are clear. Nothing beyond the volume's sides is a feature.
     """
     if on_device(steps):
-        from soilct_kernels.cuda import distance as device_loops
-
-        return device_loops.transform(steps, width, metric.costs)
-    out = np.empty(steps.shape, metric.dtype)
-    loops.transform(steps, width, metric.costs, out.reshape(-1))
-    return out
+        xp, (_, height, stride) = array_module(steps), steps.shape
+        columns, costs = xp.empty_like(out), xp.asarray(metric.costs)
+        along_y, along_x = (
+            kernel("distance.cu", name, SQUARE=metric.dtype) for name in ("along_y", "along_x")
+        )
+        along_y.each(out.size, steps, costs[0], costs[1], columns, out.size, height, stride, width)
+        along_x.each(out.size, columns, xp.asarray(wanted), costs[2], out, out.size, stride, width)
+    else:
+        for z in range(len(steps)):
+            loops.transform(steps[z], wanted[z], width, metric.costs, out[z].reshape(-1))

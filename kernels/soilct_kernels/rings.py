@@ -1,4 +1,4 @@
-"""Label counts in rings round the centre of a slice's soil."""
+"""Counts in rings round the centre of each slice's soil."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,16 @@ import numpy as np
 
 from soilct_kernels.cpu import rings as loops
 
+# The bits of a word whose position has bit k set.
+_POSITION_BITS = np.array([sum(1 << at for at in range(64) if at >> k & 1) for k in range(6)], np.uint64)
 
-def ring_counts(labels: np.ndarray, outside: int, pixel: Sequence[float], rings: int) -> np.ndarray:
-    """Count each label of a slice by distance from the centroid of the soil.
+
+def ring_counts(planes: np.ndarray, pixel: Sequence[float], rings: int) -> np.ndarray:
+    """Count the voxels of some masks by their distance from the centroid of the first one in their slice.
 
     Parameters
     ----------
-    labels : (H, W) uint8
-    outside : int
-        The label that is not soil, and is not counted, or -1.
+    planes : (masks, n, H, words) uint64
     pixel : (float, float)
         The sides (y, x) of a pixel, in ring widths.
     rings : int
@@ -22,10 +23,8 @@ def ring_counts(labels: np.ndarray, outside: int, pixel: Sequence[float], rings:
 
     Returns
     -------
-    (highest label + 1, rings) int64
+    (masks, rings) int64
     """
-    counts = np.zeros((int(labels.max()) + 1, rings), np.int64)
-    loops.count(labels, outside, float(pixel[0]), float(pixel[1]), counts)
-    if 0 <= outside < len(counts):
-        counts[outside] = 0
-    return counts
+    within = np.zeros((len(planes), rings), np.int64)
+    loops.count_within(planes, _POSITION_BITS, float(pixel[0]), float(pixel[1]), within)
+    return np.diff(within, axis=1, prepend=0)

@@ -9,13 +9,11 @@ from itertools import product
 
 import numpy as np
 
-from soilct_kernels.backend import Array, array_module, to_host
-
 # One of each pair of opposite steps (z, y, x) to the 26 neighbours.
 DIRECTIONS = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
 
 
-def pattern_counts(phase: Array, rest: Array) -> np.ndarray:
+def pattern_counts(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
     """Count the patterns that end in `phase[1:]`. The first slice is the one before the block.
 
     Parameters
@@ -29,26 +27,25 @@ def pattern_counts(phase: Array, rest: Array) -> np.ndarray:
     (14,) int64
         The Euler number for 26-connectivity, then the crossings of the surface along each of `DIRECTIONS`.
     """
-    xp = array_module(phase)
     slices, height, row = phase.shape
     plane = (height + 1) * row
     start, stop = row + plane, row + slices * plane
 
-    def flat(planes: Array) -> tuple[Array, Array]:
+    def flat(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the planes between empty rows, and the same moved one voxel along x."""
-        straight = xp.zeros(stop + row, xp.uint64)
+        straight = np.zeros(stop + row, np.uint64)
         straight[row:stop].reshape(slices, height + 1, row)[:, :height] = planes
         moved = straight << np.uint64(1)
         moved[1:] |= straight[:-1] >> np.uint64(63)
         return straight, moved
 
-    def back(bits: Array, z: int = 0, y: int = 0) -> Array:
+    def back(bits: np.ndarray, z: int = 0, y: int = 0) -> np.ndarray:
         return bits[start - z * plane - y * row : stop - z * plane - y * row]
 
-    def count(bits: Array) -> Array:
-        return xp.bitwise_count(bits).sum(dtype=xp.int64)
+    def count(bits: np.ndarray) -> int:
+        return int(np.bitwise_count(bits).sum(dtype=np.uint32))
 
-    def plane_euler(straight: Array, moved: Array) -> Array:
+    def plane_euler(straight: np.ndarray, moved: np.ndarray) -> int:
         """Vertices minus edges plus faces of closed pixels, for bits that start one row early."""
         wide = straight | moved
         edges = count(wide[row:]) + count(straight[row:] | straight[:-row])
@@ -62,7 +59,16 @@ def pattern_counts(phase: Array, rest: Array) -> np.ndarray:
         here, there = int(x < 0), int(x > 0)
         leaving = back(inner[here]) & back(outer[there], z, y)
         counts.append(count(leaving | back(outer[here]) & back(inner[there], z, y)))
-    return to_host(xp.stack(counts))
+    return np.array(counts)
+
+
+def end_crossings(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Return the crossings in the outer half of an end slice, taking that half to be like its middle.
+
+    Without them, a stack of n slices would be measured as if it had n - 1.
+    """
+    doubled = [np.stack([plane, plane]) for plane in (phase, rest)]
+    return pattern_counts(*doubled)[1:] * np.array(DIRECTIONS)[:, 0] / 2
 
 
 def crofton_area(crossings: np.ndarray, spacing: Sequence[float]) -> float:

@@ -1,10 +1,19 @@
 """Loops over the set bits of flat bit planes."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 ONE = np.uint64(1)
+
+
+@intrinsic
+def population(context: Any, word: Any) -> Any:
+    """The number of set bits of a word."""
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 @njit(cache=True, nogil=True)
@@ -14,32 +23,40 @@ def lowest(index: int, word: np.uint64) -> np.uint64:
 
 
 @njit(cache=True, nogil=True)
-def gather(values: np.ndarray, plane: np.ndarray, out: np.ndarray) -> None:
+def move(values: np.ndarray, planes: np.ndarray, listed: np.ndarray, gathering: bool) -> None:
     n = np.uint64(0)
-    for index in range(plane.size):
-        word = plane[index]
+    for index in range(planes.size):
+        word = planes[index]
         while word:
-            out[n] = values[lowest(index, word)]
+            if gathering:
+                listed[n] = values[lowest(index, word)]
+            else:
+                values[lowest(index, word)] = listed[n]
             n += ONE
             word &= word - ONE
 
 
 @njit(cache=True, nogil=True)
-def select(plane: np.ndarray, values: np.ndarray, least: int, out: np.ndarray) -> None:
-    n = np.uint64(0)
-    for index in range(plane.size):
-        word, kept = plane[index], np.uint64(0)
+def select(
+    planes: np.ndarray, listed: np.ndarray, least: int, out: np.ndarray, values: np.ndarray
+) -> np.uint64:
+    n = count = np.uint64(0)
+    for index in range(planes.size):
+        word, kept = planes[index], np.uint64(0)
         while word:
-            kept |= np.uint64(values[n] >= least) << trailing_zeros(word)
+            values[count] = value = listed[n]
+            kept |= np.uint64(value >= least) << trailing_zeros(word)
+            count += np.uint64(value >= least)
             n += ONE
             word &= word - ONE
         out[index] = kept
+    return count
 
 
 @njit(cache=True, nogil=True)
-def histogram(values: np.ndarray, plane: np.ndarray, counts: np.ndarray) -> None:
-    for index in range(plane.size):
-        word = plane[index]
+def histogram(values: np.ndarray, planes: np.ndarray, counts: np.ndarray) -> None:
+    for index in range(planes.size):
+        word = planes[index]
         while word:
             counts[values[lowest(index, word)]] += 1
             word &= word - ONE

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from soilct_kernels.cpu.bits import ONE, lowest
+from soilct_kernels.cpu.bits import ONE, lowest, population
 
 # A tally: cluster counts by size, their voxels, three parts of the sum of squares, and two sizes.
 BINS = 48
@@ -56,10 +56,7 @@ def _singletons(count: int) -> np.ndarray:
 def _runs(plane: np.ndarray) -> np.ndarray:
     count = 0
     for index in range(plane.size):
-        word = plane[index] & ~(plane[index] << ONE)
-        while word:
-            count += 2
-            word &= word - ONE
+        count += 2 * np.int64(population(plane[index] & ~(plane[index] << ONE)))
     runs = np.empty(count, np.int32)
     count, carry = 0, np.uint64(0)
     for index in range(plane.size):
@@ -73,7 +70,9 @@ def _runs(plane: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _mark(marked: np.ndarray, plane: np.ndarray, runs: np.ndarray, ids: np.ndarray, ends: np.ndarray, end: int) -> None:
+def _mark(
+    marked: np.ndarray, plane: np.ndarray, runs: np.ndarray, ids: np.ndarray, ends: np.ndarray, end: int
+) -> None:
     run = 0
     for index in range(marked.size):
         word = marked[index] & plane[index]
@@ -86,13 +85,14 @@ def _mark(marked: np.ndarray, plane: np.ndarray, runs: np.ndarray, ids: np.ndarr
 
 @njit(cache=True, nogil=True)
 def label(
-    plane: np.ndarray, stride: int, top: np.ndarray, bottom: np.ndarray
+    plane: np.ndarray, shifts: np.ndarray, top: np.ndarray, bottom: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return a plane's runs, the cluster of each, and the size and ends of each cluster."""
+    """Return the runs, the cluster of each, and each cluster's size and ends. Rows touch `shifts` apart."""
     runs = _runs(plane)
     parent = _singletons(runs.size // 2)
     ids = _singletons(parent.size).view(np.int32)
-    _link(runs, ids, runs, ids, stride, np.int64(0), parent)
+    for shift in shifts:
+        _link(runs, ids, runs, ids, shift, np.int64(0), parent)
     sizes, count = np.zeros(parent.size, np.int64), 0
     for run in range(parent.size):
         ids[run] = count

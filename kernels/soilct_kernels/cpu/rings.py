@@ -1,28 +1,45 @@
-"""The histogram of labels by ring."""
+"""Counts of set bits inside concentric circles, from each row's running count."""
 
 import numpy as np
 from numba import njit
 
+from soilct_kernels.cpu.bits import ONE, population
+
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def count(labels: np.ndarray, outside: int, side_y: float, side_x: float, counts: np.ndarray) -> None:
-    height, width = labels.shape
-    area = sum_y = sum_x = 0
-    for y in range(height):
-        for x in range(width):
-            soil = labels[y, x] != outside
-            area += soil
-            sum_y += soil * y
-            sum_x += soil * x
-    if not area:
-        return
-    across, ring = np.empty(width, np.float32), np.empty(width, np.uint32)
-    for x in range(width):
-        across[x] = ((x - sum_x / area) * side_x) ** 2
-    last = np.float32(counts.shape[1] - 1)
-    for y in range(height):
-        down = np.float32(((y - sum_y / area) * side_y) ** 2)
-        for x in range(width):
-            ring[x] = np.int32(min(np.sqrt(down + across[x]), last))
-        for x in range(width):
-            counts[labels[y, x], ring[x]] += 1
+def count_within(
+    planes: np.ndarray, position_bits: np.ndarray, side_y: float, side_x: float, within: np.ndarray
+) -> None:
+    masks, depth, height, words = planes.shape
+    rings = within.shape[1]
+    before, chords = np.empty(words, np.int64), np.empty((2, rings), np.uint64)
+    for z in range(depth):
+        area = sum_y = sum_x = 0
+        for y in range(height):
+            for index in range(words):
+                word = planes[0, z, y, index]
+                count = np.int64(population(word))
+                area, sum_y, sum_x = area + count, sum_y + count * y, sum_x + count * 64 * index
+                for k in range(6):
+                    sum_x += np.int64(population(word & position_bits[k])) << k
+        for y in range(height if area else 0):
+            centre, down = sum_x / area, abs(y - sum_y / area) * side_y
+            first = min(int(down), rings - 1)
+            for ring in range(first, rings):
+                half = (
+                    np.sqrt((ring + 1.0 - down) * (ring + 1.0 + down)) / side_x
+                    if ring < rings - 1
+                    else np.inf
+                )
+                chords[0, ring] = max(np.floor(centre - half) + 1, 0.0)
+                chords[1, ring] = min(np.ceil(centre + half), 64.0 * words - 1)
+            for mask in range(masks):
+                row, total = planes[mask, z, y], 0
+                for index in range(words):
+                    before[index] = total
+                    total += np.int64(population(row[index]))
+                for ring in range(first, rings if total else 0):
+                    for side in range(2):
+                        at, bit = chords[side, ring] >> np.uint64(6), chords[side, ring] & np.uint64(63)
+                        count = before[at] + np.int64(population(row[at] & (ONE << bit) - ONE))
+                        within[mask, ring] += count if side else -count

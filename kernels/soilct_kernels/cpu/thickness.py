@@ -3,75 +3,76 @@
 import numpy as np
 from numba import njit
 
+from soilct_kernels import distance_formulas
 from soilct_kernels.cpu.bits import ONE, lowest
 
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _steps(square: int, weight: int) -> int:
-    """The most steps whose weighted square is at most `square`."""
-    return int(np.sqrt(square / weight))
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _gap(gain: int, weight: int) -> int:
-    """A neighbour whose square is larger by `gain` covers all but what lies this many steps from it or more."""
-    return int((max(gain, 0) + weight) / (2 * weight))
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_uncovered = _compiled(distance_formulas.uncovered)
+_axis_cost = _compiled(distance_formulas.axis_cost)
+_leaves_centre = _compiled(distance_formulas.leaves_centre)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@_compiled
+def _steps(room: int, weight: int) -> int:
+    """The most steps whose weighted square is at most `room`."""
+    return int(np.sqrt(room / weight))
+
+
+@_compiled
 def ridge(
-    before: np.ndarray,
     squares: np.ndarray,
-    after: np.ndarray,
     centres: np.ndarray,
+    height: int,
     stride: int,
-    weights: tuple[int, int, int],
+    weights: tuple[int, ...],
     out: np.ndarray,
 ) -> int:
-    count = 0
-    for index in range(centres.size):
-        word = centres[index]
-        while word:
-            at = np.int64(lowest(index, word))
-            word &= word - ONE
-            square = np.int64(squares[at])
-            up = np.int64(squares[at - stride]) if at >= stride else 0
-            down = np.int64(squares[at + stride]) if at + stride < squares.size else 0
-            # A row's neighbours at both ends are padding.
-            back = (np.int64(before[at]) - square, up - square, np.int64(squares[at - 1]) - square)
-            ahead = (np.int64(after[at]) - square, down - square, np.int64(squares[at + 1]) - square)
-            nearest = 0
-            for axis in range(3):
-                nearest += weights[axis] * _gap(max(back[axis], ahead[axis]), weights[axis]) ** 2
-            if nearest >= square:
-                continue
-            sphere, left = out[count], True
-            sphere.at, sphere.square = at, square
-            for axis in range(3):
-                weight = weights[axis]
-                elsewhere = nearest - weight * _gap(max(back[axis], ahead[axis]), weight) ** 2
-                reach = _steps(square - 1 - elsewhere, weight)
-                low = _gap(back[axis], weight) if back[axis] >= 0 else -reach
-                high = -_gap(ahead[axis], weight) if ahead[axis] >= 0 else reach
-                sphere.low[axis], sphere.high[axis] = low, high
-                left &= low <= high
-            count += left
+    count, area, words, unit = 0, height * stride, stride // 64, min(weights[0], weights[1], weights[2])
+    for row in range(centres.size // words):
+        # A row's neighbours at both ends are padding. The first and last rows look at padding too.
+        above, below = row % height > 0, row % height < height - 1
+        for index in range(row * words, (row + 1) * words):
+            word = centres[index]
+            while word:
+                at = np.int64(lowest(index, word)) + area
+                word &= word - ONE
+                square = np.int64(squares[np.uint64(at)])
+                if square <= unit:
+                    continue
+                back = at - area, at - stride if above else stride - 1, at - 1
+                ahead = at + area, at + stride if below else stride - 1, at + 1
+                sphere, nearest, spreads = out[count], 0, False
+                sphere.at, sphere.square = at - area, square
+                for axis in range(3):
+                    low = _uncovered(square, np.int64(squares[np.uint64(back[axis])]), weights[axis])
+                    high = -_uncovered(square, np.int64(squares[np.uint64(ahead[axis])]), weights[axis])
+                    sphere.low[axis], sphere.high[axis] = low, high
+                    nearest += _axis_cost(square, low, high, weights[axis])
+                    spreads |= _leaves_centre(square, low, high, weights[axis])
+                count += spreads & (nearest < square)
     return count
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def paint(levels: np.ndarray, spheres: np.ndarray, radii: np.ndarray, z: int, weights: tuple[int, int, int]) -> None:
+@_compiled
+def paint(
+    levels: np.ndarray, spheres: np.ndarray, own: np.ndarray, first: int, weights: tuple[int, ...]
+) -> None:
     depth, height, stride = levels.shape
     flat = levels.reshape(-1)
     for index in range(spheres.size):
-        sphere, level = spheres[index], radii[index]
-        y, x = divmod(sphere.at, stride)
+        sphere, level = spheres[index], own[index]
+        row = np.uint32(sphere.at) // np.uint32(stride)
+        z = np.int64(row // np.uint32(height))
+        z, y, x = z + first, np.int64(row) - z * height, sphere.at - np.int64(row) * stride
         left, right = max(sphere.low[2], -x), min(sphere.high[2], stride - 1 - x)
+        top, bottom = max(sphere.low[1], -y), min(sphere.high[1], height - 1 - y)
         aside = weights[2] * max(left, -right, 0) ** 2
-        for dz in range(max(sphere.low[0], -z), min(sphere.high[0], depth - 1 - z) + 1):
+        room = sphere.square - 1 - aside - weights[1] * max(top, -bottom, 0) ** 2
+        slices = _steps(room, weights[0]) if room >= 0 else -1
+        for dz in range(max(sphere.low[0], -slices, -z), min(sphere.high[0], slices, depth - 1 - z) + 1):
             disc = sphere.square - 1 - weights[0] * dz * dz
-            rows = _steps(max(disc - aside, 0), weights[1])
-            for dy in range(max(sphere.low[1], -y, -rows), min(sphere.high[1], height - 1 - y, rows) + 1):
+            rows = _steps(disc - aside, weights[1])
+            for dy in range(max(top, -rows), min(bottom, rows) + 1):
                 half = _steps(disc - weights[1] * dy * dy, weights[2])
                 centre = ((z + dz) * height + y + dy) * stride + x
                 for at in range(centre + max(left, -half), centre + min(right, half) + 1):

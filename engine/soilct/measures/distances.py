@@ -1,0 +1,135 @@
+"""The passes of Euclidean distances: from the soil to the pores, and from the pores to their walls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from soilct.measures.layout import within
+from soilct.measures.shelf import Put
+from soilct.measures.surfaces import Surfaces
+from soilct.measures.tally import Tally
+from soilct.measures.workspace import DISTANCES, PHASE, Pass, Workspace
+from soilct.runner.records import Record
+from soilct_kernels import bits, distance, thickness, threads
+from soilct_kernels.distance_formulas import CAP
+
+# Spheres that span at most this many slices each way are kept apart, so that distant blocks can skip them.
+NEAR = 4
+
+
+def _with_surroundings(
+    space: Workspace, features: Callable[[range], np.ndarray], slices: range
+) -> tuple[np.ndarray, ...]:
+    """Return the arguments of `slice_steps`: the features of some slices, and the steps to those around."""
+    layout, reach = space.layout, space.metric.reach
+    depth, height, width = layout.shape
+
+    def look(away: range) -> np.ndarray:
+        steps = np.full((height, 64 * layout.words), CAP, np.uint8)
+        bits.first_hits(layout.walk(features, away), bits.pack(np.ones((height, width), bool)), steps, 0)
+        return steps
+
+    up, down = range(slices.start - 1, -1, -1), range(slices.stop, depth)
+    above, below = threads.map(look, [up[:reach], down[:reach]])
+    return features(slices), above, below
+
+
+@dataclass(frozen=True)
+class ToPores(Pass):
+    """Records hold a histogram of levels for each of `masks`."""
+
+    masks: list[str]
+    NAME = "nearness"
+
+    def read(self, index: int) -> tuple[np.ndarray, ...]:
+        with self.space.planes() as planes:
+            return _with_surroundings(
+                self.space, lambda part: planes(PHASE, part), self.space.layout.span(index)
+            )
+
+    def measure(self, index: int, data: Any, put: Put, xp: Any) -> Record:
+        layout, metric = self.space.layout, self.space.metric
+        span, steps = layout.span(index), distance.slice_steps(*data, xp=xp)
+        tallies = {name: Tally() for name in self.masks}
+
+        def count(chunk: range) -> None:
+            masks, part = [planes(name, chunk) for name in tallies], steps[within(chunk, span)]
+            squares = xp.empty(part.shape, metric.dtype)
+            distance.squared_distances(part, reduce(np.bitwise_or, masks), layout.shape[2], metric, squares)
+            levels = metric.levels(squares)
+            for tally, mask in zip(tallies.values(), masks, strict=True):
+                tally.add(levels, mask)
+
+        with self.space.planes() as planes:
+            threads.map(count, layout.chunks(span))
+        return {name: tally.trimmed() for name, tally in tallies.items()}
+
+
+@dataclass(frozen=True)
+class ToWalls(Pass):
+    """Leaves each pore voxel's level, and the spheres to paint. The air beyond the soil's ends is no wall.
+
+    Records hold the histogram of `levels`, each slice's `widest` level, and the `reach` in slices of
+    each chunk's spheres.
+    """
+
+    deepest: tuple[int, ...] | None
+    NAME = DISTANCES
+
+    def _with_neighbours(self, index: int) -> range:
+        span = self.space.layout.span(index)
+        return range(max(span.start - 1, 0), min(span.stop + 1, self.space.layout.shape[0]))
+
+    def read(self, index: int) -> tuple[np.ndarray, ...]:
+        slices, reach = self._with_neighbours(index), self.space.metric.reach
+        surfaces = Surfaces(self.space, self.deepest, range(slices.start - reach, slices.stop + reach))
+
+        def walls(part: range) -> np.ndarray:
+            found = planes(PHASE, part)
+            for z in range(0, len(part), self.space.layout.chunk):
+                chunk = part[z : z + self.space.layout.chunk]
+                for air in surfaces.air(chunk):
+                    found[within(chunk, part)] |= air
+            return np.invert(found, out=found)
+
+        with self.space.planes() as planes:
+            return planes(PHASE, slices), *_with_surroundings(self.space, walls, slices)
+
+    def measure(self, index: int, data: Any, put: Put, xp: Any) -> Record:
+        layout, metric, tally = self.space.layout, self.space.metric, Tally()
+        span, slices, pores = layout.span(index), self._with_neighbours(index), data[0]
+        held = range(span.start - 1, span.stop + 1)
+        steps = distance.slice_steps(*data[1:], xp=xp)
+        squares = xp.zeros((len(held), *steps.shape[1:]), metric.dtype)
+
+        def transform(part: range) -> None:
+            given, out = within(part, slices), squares[within(part, held)]
+            distance.squared_distances(steps[given], pores[given], layout.shape[2], metric, out)
+
+        def store(chunk: range) -> tuple[list[int], int]:
+            centres, around = (
+                pores[within(chunk, slices)],
+                within(range(chunk.start - 1, chunk.stop + 1), held),
+            )
+            levels = metric.levels(squares[within(chunk, held)])
+            listed, spheres = (
+                bits.gather(levels, centres),
+                thickness.spheres(squares[around], centres, metric),
+            )
+            far = spheres["square"] > metric.weights[0] * (NEAR + 1) ** 2
+            put(f"levels/{chunk.start}", listed)
+            put(f"near/{chunk.start}", spheres.compress(~far))
+            put(f"far/{chunk.start}", spheres.compress(far))
+            tally.add(levels, centres)
+            widest = [
+                int(each.max(initial=0)) for each in np.split(listed, bits.count(centres).cumsum()[:-1])
+            ]
+            return widest, isqrt(int(spheres["square"].max(initial=0)) // metric.weights[0])
+
+        threads.map(transform, [slices[z : z + layout.chunk] for z in range(0, len(slices), layout.chunk)])
+        widest, reach = zip(*threads.map(store, layout.chunks(span)), strict=True)
+        return {"levels": tally.trimmed(), "widest": np.concatenate(widest), "reach": np.array(reach)}

@@ -1,0 +1,105 @@
+"""How a volume is cut for the measures, and the memory and disk that this takes."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+_CHUNK_VOXELS, _BLOCK_VOXELS = 1 << 20, 1 << 24
+_USUAL_BLOCK, _LEAST_BLOCK = 64, 4
+# Peak bytes for each voxel of a block beside its squared distance, of a thread's chunk, and of one slice.
+_BLOCK_BYTES, _CHUNK_BYTES, _SLICE_BYTES = 2, 24, 16
+_DISK_BYTES_PER_VOXEL = 0.4
+
+
+def _slices(voxels: int, shape: tuple[int, ...]) -> int:
+    """The largest power of two of slices that hold at most so many voxels, or 1."""
+    return 1 << max(voxels // _padded_area(shape), 1).bit_length() - 1
+
+
+def _padded_area(shape: tuple[int, ...]) -> int:
+    return shape[1] * (shape[2] // 64 + 1) * 64
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A task takes a `block` of slices, and each of its `threads` a chunk at a time. Neither changes a result.
+
+    Blocks and chunks are powers of two, so the number of blocks tells how a volume was cut.
+    """
+
+    shape: tuple[int, int, int]
+    block: int
+    threads: int
+
+    @classmethod
+    def fitting(cls, shape: tuple[int, int, int], budget: int, threads: int, square_bytes: int) -> "Layout":
+        """Choose the most threads, then the deepest blocks, that fit the budget; else the leanest layout."""
+        for count in range(threads, 0, -1):
+            block = min(max(_slices(_BLOCK_VOXELS, shape), _USUAL_BLOCK), 1 << (shape[0] - 1).bit_length())
+            while True:
+                layout = cls(shape, block, count)
+                if layout.memory(square_bytes) <= budget:
+                    return layout
+                if block <= max(_LEAST_BLOCK, count):
+                    break
+                block //= 2
+        return layout
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.shape[0] // self.block)
+
+    @property
+    def chunk(self) -> int:
+        return min(_slices(_CHUNK_VOXELS, self.shape), self.block)
+
+    @property
+    def words(self) -> int:
+        """Words in a row of a bit plane."""
+        return self.shape[2] // 64 + 1
+
+    def memory(self, square_bytes: int) -> int:
+        """Bytes that one task may hold."""
+        busy = min(self.threads, self.block // self.chunk)
+        block = (self.block + 2) * (_BLOCK_BYTES + square_bytes)
+        return _padded_area(self.shape) * (block + busy * self.chunk * _CHUNK_BYTES + _SLICE_BYTES)
+
+    def span(self, index: int) -> range:
+        """The slices of a block."""
+        return range(index * self.block, min((index + 1) * self.block, self.shape[0]))
+
+    def chunks(self, slices: range) -> list[range]:
+        """The chunks that hold any of these slices."""
+        start, depth = max(slices.start, 0) // self.chunk * self.chunk, self.shape[0]
+        return [
+            range(z, min(z + self.chunk, depth)) for z in range(start, min(slices.stop, depth), self.chunk)
+        ]
+
+    def walk(self, read: Callable[[range], Any], slices: range) -> Iterator[Any]:
+        """Yield slices one by one, up or down, reading a chunk only when it is reached."""
+        for _, group in groupby(slices, lambda z: z // self.chunk):
+            part = sorted(group)
+            yield from read(range(part[0], part[-1] + 1))[:: slices.step]
+
+    def shares(self, index: int) -> list[range]:
+        """Cut a block into one range of whole chunks for each thread."""
+        span = self.span(index)
+        depth = self.chunk * -(-len(span) // (self.chunk * self.threads))
+        return [span[z : z + depth] for z in range(0, len(span), depth)]
+
+
+def within(part: range, whole: range) -> slice:
+    """The place of the slices `part` in an array that holds the slices `whole`."""
+    return slice(part.start - whole.start, part.stop - whole.start)
+
+
+def measure_memory(shape: tuple[int, int, int]) -> int:
+    """The least budget of a task in which the measures work."""
+    return Layout.fitting(shape, 0, 1, 4).memory(4)
+
+
+def measure_disk(shape: tuple[int, int, int]) -> int:
+    """The scratch space that the measures take for a porous, noisy soil."""
+    return round(_DISK_BYTES_PER_VOXEL * math.prod(shape))

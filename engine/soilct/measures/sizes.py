@@ -1,0 +1,50 @@
+"""The pass that paints the inscribed spheres, which gives each pore voxel its local thickness."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from soilct.measures.distances import NEAR
+from soilct.measures.layout import within
+from soilct.measures.shelf import Put
+from soilct.measures.tally import Tally
+from soilct.measures.workspace import DISTANCES, PHASE, Pass
+from soilct.runner.records import Record
+from soilct_kernels import bits, thickness, threads
+
+
+@dataclass(frozen=True)
+class Painting(Pass):
+    """`reach` is that of each chunk's spheres. Records hold the histogram of the `levels` of the radii."""
+
+    reach: np.ndarray
+    NAME = "sizes"
+
+    def measure(self, index: int, data: None, put: Put, xp: Any) -> Record:
+        layout, metric, tally = self.space.layout, self.space.metric, Tally()
+
+        def stored(name: str, chunk: range, dtype: Any) -> np.ndarray:
+            return get(chunk.start // layout.block, f"{name}/{chunk.start}", dtype)
+
+        def paint(share: range) -> None:
+            pores = planes(PHASE, share)
+            levels = xp.zeros((*pores.shape[:2], 64 * layout.words), np.uint16)
+            parts = {chunk: within(chunk, share) for chunk in layout.chunks(share)}
+            for chunk, part in parts.items():
+                bits.scatter(stored("levels", chunk, np.uint16), pores[part], levels[part])
+            for chunk in layout.chunks(range(share.start - metric.reach, share.stop + metric.reach)):
+                gap, reach = (
+                    max(share.start - chunk[-1], chunk.start - share[-1]),
+                    self.reach[chunk.start // layout.chunk],
+                )
+                for name, most in (("near", min(reach, NEAR)), ("far", reach)):
+                    if gap <= most:
+                        spheres = stored(name, chunk, thickness.SPHERE)
+                        thickness.paint(levels, spheres, chunk.start - share.start, metric)
+            for part in parts.values():
+                tally.add(levels[part], pores[part])
+
+        with self.space.planes() as planes, self.space.shelf(DISTANCES).reading() as get:
+            threads.map(paint, layout.shares(index))
+        return {"levels": tally.trimmed()}

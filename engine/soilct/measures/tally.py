@@ -1,0 +1,33 @@
+"""Histograms of distance levels, summed over threads and over blocks."""
+
+import threading
+from collections.abc import Iterable
+
+import numpy as np
+
+from soilct.runner.records import Record
+from soilct_kernels import bits
+from soilct_kernels.backend import Array
+
+
+class Tally:
+    """A histogram that several threads add to."""
+
+    def __init__(self) -> None:
+        self._counts, self._lock = np.zeros(bits.LEVELS, np.int64), threading.Lock()
+
+    def add(self, levels: Array, planes: np.ndarray) -> None:
+        counts = bits.histogram(levels, planes)
+        with self._lock:
+            self._counts += counts
+
+    def trimmed(self) -> np.ndarray:
+        """The counts up to the last that is not zero, for a record."""
+        return self._counts[: np.flatnonzero(self._counts).max(initial=-1) + 1]
+
+
+def total(records: Iterable[Record], name: str) -> np.ndarray:
+    counts = np.zeros(bits.LEVELS, np.int64)
+    for record in records:
+        counts[: len(record[name])] += record[name]
+    return counts

@@ -1,0 +1,125 @@
+"""What the passes of the measures share: the layout, the device, the shelves and the bit planes on them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from soilct import device as devices
+from soilct.measures.layout import Layout, within
+from soilct.measures.shelf import Put, Shelf
+from soilct.runner.job import Job
+from soilct.runner.records import Record, Records
+from soilct_kernels import components, threads
+from soilct_kernels.distance import Metric
+
+Result = TypeVar("Result")
+Planes = Callable[[str, range], np.ndarray]
+# The passes whose shelves others read.
+LABELS, SURFACES, DISTANCES = "labels", "surfaces", "distances"
+# The masks that every volume has: what is measured, and what shares refer to.
+PHASE, SOIL = "phase", "soil"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    layout: Layout
+    metric: Metric
+    device: str
+
+    def shelf(self, name: str) -> Shelf:
+        return Shelf(self.folder / f"measure-{name}-of-{self.layout.blocks}")
+
+    @contextmanager
+    def planes(self) -> Iterator[Planes]:
+        """Yield a reader of a mask's bit planes. Those beyond the volume are empty."""
+        layout, face = self.layout, (self.layout.shape[1], self.layout.words)
+        with self.shelf(LABELS).reading() as get:
+
+            def read(name: str, slices: range) -> np.ndarray:
+                out = np.zeros((len(slices), *face), np.uint64)
+                for chunk in layout.chunks(slices):
+                    stored = get(chunk.start // layout.block, f"{name}/{chunk.start}", np.uint64)
+                    common = range(max(chunk.start, slices.start), min(chunk.stop, slices.stop))
+                    out[within(common, slices)] = stored.reshape(-1, *face)[within(common, chunk)]
+                return out
+
+            yield read
+
+    def clusters(self, shelf: str, name: str) -> components.Clusters:
+        """Join the pieces that a pass left for each block."""
+
+        def load(index: int) -> components.Piece:
+            with self.shelf(shelf).reading() as get:
+                fields = components.EMPTY._asdict().items()
+                return components.Piece(*(get(index, f"{name}/{key}", like.dtype) for key, like in fields))
+
+        return components.finish(map(load, range(self.layout.blocks)), self.layout.words)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A task of the job. It leaves arrays on the shelf of its name, and returns a small record."""
+
+    space: Workspace
+    NAME: ClassVar[str]
+
+    @property
+    def name(self) -> str:
+        return self.NAME
+
+    @property
+    def count(self) -> int:
+        return self.space.layout.blocks
+
+    def run(self, job: Job) -> Records:
+        return job.run_pass(f"measure-{self.name}", self, self.count)
+
+    def measure(self, index: int, data: Any, put: Put, xp: Any) -> Record:
+        raise NotImplementedError
+
+    def read(self, index: int) -> Any:
+        return None
+
+    def compute(self, index: int, data: Any) -> Record:
+        def attempt(device: str) -> Record:
+            with self.space.shelf(self.name).writing(index) as put:
+                return self.measure(index, data, put, devices.module(device))
+
+        with threads.limit(min(self.space.layout.threads, threads.count())):
+            try:
+                return attempt(self.space.device)
+            except MemoryError:
+                if self.space.device == "cpu":
+                    raise
+            # Others may fill a shared GPU. The CPU gives the same numbers.
+            devices.module("cuda").get_default_memory_pool().free_all_blocks()
+            return attempt("cpu")
+
+    def write(self, index: int, record: Record) -> Record:
+        return record
+
+    def verify(self, index: int, record: Record) -> bool:
+        return self.space.shelf(self.name).is_sound(index)
+
+    def label(self, index: int, put: Put, pieces: Callable[[range], dict[str, components.Piece]]) -> None:
+        """Join the named pieces of a block's chunks, and leave them for `Workspace.clusters`."""
+        layout = self.space.layout
+
+        def joined(parts: Iterable[dict[str, components.Piece]]) -> dict[str, components.Piece]:
+            whole: dict[str, components.Piece] = {}
+            for part in parts:
+                for name, piece in part.items():
+                    whole[name] = (
+                        components.join(whole[name], piece, layout.words) if name in whole else piece
+                    )
+            return whole
+
+        shares = threads.map(lambda share: joined(map(pieces, layout.chunks(share))), layout.shares(index))
+        for name, piece in joined(shares).items():
+            for key, array in piece._asdict().items():
+                put(f"{name}/{key}", array)

@@ -1,0 +1,28 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from soilct.io.opening import open_volume
+from soilct.measures import layout
+from soilct.measures.pores import Measurement
+from soilct.measures.source import Labels
+from soilct.runner.job import open_job
+
+CLASSES = {"pore": 1, "organic": 2, "matrix": 3, "dense": 4}
+
+
+@pytest.fixture
+def measured(tmp_path, monkeypatch):
+    """Measure phase numbers, or a boolean pore mask, with the volume cut in a given way."""
+    numbers = itertools.count()
+
+    def measure(labels, spacing=None, block=8, chunk=2, threads=2, device="cpu", dual=None):
+        labels = np.where(labels, 1, 3).astype(np.uint8) if labels.dtype == bool else labels
+        volume = open_volume(labels, voxel_size=spacing)
+        monkeypatch.setattr(layout, "_CHUNK_VOXELS", chunk * layout._padded_area(volume.shape))
+        source = Labels(volume, 1, CLASSES, dual=None if dual is None else open_volume(dual))
+        with open_job(tmp_path / f"job{next(numbers)}", {"command": "measure"}, device=device) as job:
+            return Measurement(job, source, layout.Layout(volume.shape, block, threads)).finish()
+
+    return measure

@@ -99,7 +99,7 @@ def test_losing_a_worker_loses_nothing(client, scan, classical, tmp_path, monkey
 def test_local_workers_end_with_a_killed_client_and_a_plain_script_resumes(scan, classical, tmp_path):
     out = tmp_path / "out"
     with subprocess.Popen([*SOILCT, "run", scan, out, *QUICK_FLAGS, "--workers", "2", "--quiet"]) as run:
-        wait_for(lambda: any(out.glob(".soilct/*/sample-*/*.npz")))
+        wait_for(lambda: run.poll() is not None or any(out.glob(".soilct/*/sample-*/*.npz")))
         workers = psutil.Process(run.pid).children()
         run.kill()
     assert len(workers) == 2

@@ -12,10 +12,11 @@ from soilct import config
 from soilct.errors import InputError
 from soilct.io.paths import check_output
 from soilct.io.tiff import SUFFIXES as TIFF_SUFFIXES
+from soilct.runner.admission import require_disk, require_memory
 from soilct.runner.crew import Crew
 from soilct.runner.folder import absolute
 from soilct.runner.job import open_job
-from soilct.runner.plan import fastest, require_disk, require_memory
+from soilct.runner.plan import fastest
 from soilct.runner.request import describe_input, execution, identity, open_source
 from soilct.stages import denoise
 
@@ -27,7 +28,9 @@ def denoise_scan(source: Any, out: str | os.PathLike[str], modes: bool = False, 
     """Write a scan's MMLFR image as the OME-Zarr store `out`. With `modes`, each mode is a store in it."""
     options, folder = config.gather(options), absolute(out)
     if folder.suffix.lower() in TIFF_SUFFIXES:
-        raise InputError(f"denoise writes OME-Zarr: give a name such as {folder.stem}.ome.zarr")
+        raise InputError(
+            f"denoise writes OME-Zarr: give a name such as {folder.stem}.ome.zarr, then export that"
+        )
     parameters, tiling = config.mmlfr_settings(options)
     volume = open_source(source, options)
     check_output(folder, volume)

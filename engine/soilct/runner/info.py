@@ -8,9 +8,10 @@ from typing import Any
 from soilct import config
 from soilct.errors import InputError
 from soilct.io.volume import describe as describe_shape
+from soilct.runner.admission import require_memory
 from soilct.runner.allocation import show_bytes
 from soilct.runner.crew import local_crew
-from soilct.runner.plan import plan_run, require_memory
+from soilct.runner.plan import plan_run
 from soilct.runner.request import Request
 
 

@@ -17,10 +17,11 @@ from soilct.io.paths import check_output
 from soilct.io.store import Store
 from soilct.labels import PHASES, SUBREGIONS, Legend
 from soilct.runner import summary
+from soilct.runner.admission import require_disk, require_memory
 from soilct.runner.crew import Crew
 from soilct.runner.folder import absolute
 from soilct.runner.job import Job, open_job
-from soilct.runner.plan import Plan, plan_run, require_disk, require_memory
+from soilct.runner.plan import Plan, plan_run
 from soilct.runner.records import Records
 from soilct.runner.request import Request, describe_input, execution
 from soilct.runner.tables import Tables

@@ -1,19 +1,13 @@
-"""How a job's passes fit into its memory and onto its disk, decided before anything is written."""
+"""How a job's passes fit into its memory, and how much disk they take."""
 
 import math
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from soilct.errors import InputError
 from soilct.io.store import slab_depth
-from soilct.io.volume import Volume, describe
 from soilct.measures.layout import measure_disk, measure_memory
 from soilct.report.page import report_memory
-from soilct.runner.allocation import show_bytes
 from soilct.runner.crew import Crew
 from soilct.runner.job import TASK_SHARE
 from soilct.runner.request import Request
@@ -26,7 +20,7 @@ _TORCH_BYTES = {"cpu": 260_000_000, "cuda": 1_300_000_000}
 # A thread takes small slices a few at a time.
 _PIECE_VOXELS, _MOST_PIECE = 1 << 19, 8
 # Both stores with their pyramids, for a noisy scan that is all soil. Clean scans compress further.
-_DISK_BYTES_PER_VOXEL, _LEAST_DISK_SHARE = 0.5, 0.25
+_DISK_BYTES_PER_VOXEL = 0.5
 _REPORT_DISK_BYTES = 4_000_000
 
 Need = Callable[[Pace], int]
@@ -54,36 +48,6 @@ def fastest(need: Need, crew: Crew, shape: tuple[int, ...], loaded: int = 0) -> 
         if need(pace) + loaded <= crew.room:
             break
     return pace, need(pace) + loaded
-
-
-def require_memory(work: int, crew: Crew, volume: Volume) -> None:
-    """Refuse a job whose processes each need `work` bytes and do not have them."""
-    if work > crew.room:
-        fewer = ", or use fewer --workers" * (crew.workers > 1 and not crew.remote)
-        raise InputError(
-            f"slices of {describe(volume.shape[1:], volume.dtype)} need at least "
-            f"{show_bytes(crew.limit_for(work))} of memory, but the limit is {show_bytes(crew.limit)} "
-            f"({crew.limit_source}). Allow more{fewer}"
-        )
-
-
-def free_disk(out: Path) -> int:
-    """Return the bytes free for a job in `out`, counting what it has already written there."""
-    existing = next(path for path in (out, *out.parents) if path.exists())
-    written = 0
-    for path in out.rglob("*"):
-        with suppress(OSError):  # A job that is running there may just have renamed it.
-            written += path.lstat().st_size
-    return shutil.disk_usage(existing).free + written
-
-
-def require_disk(expected: int, out: Path, least_share: float = _LEAST_DISK_SHARE) -> str | None:
-    """Refuse a job that cannot fit however well it compresses. Return a warning if it may not fit."""
-    free = free_disk(out)
-    message = f"{out} has {show_bytes(free)} of disk free, and this run needs about {show_bytes(expected)}"
-    if free < least_share * expected:
-        raise InputError(message)
-    return message if free < expected else None
 
 
 @dataclass(frozen=True)

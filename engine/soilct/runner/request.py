@@ -56,7 +56,7 @@ class Request:
         """Open the inputs that gathered options name."""
         settings, core = config.settle(options), options.get("core", "auto")
         volume = open_source(source, options)
-        core = core.strip().lower() if config.is_core_word(core) else _open_mask(core, volume)
+        core = core.strip().lower() if config.is_core_word(core) else open_mask(core, volume)
         return cls(volume, core, settings, not options.get("no_measures"))
 
     @property
@@ -76,7 +76,7 @@ class Request:
         return identity("run", self.volume, parameters, **others)
 
 
-def _open_mask(source: Any, volume: Volume) -> Volume:
+def open_mask(source: Any, volume: Volume) -> Volume:
     try:
         mask = open_volume(source)
     except InputError as error:

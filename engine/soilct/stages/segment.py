@@ -1,9 +1,8 @@
 """The segment pass: raw slices to phases, with the histogram that the dual pass is fitted on."""
 
-import itertools
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -48,16 +47,6 @@ def memory(volume: Volume, settings: Settings, pace: Pace) -> int:
     working += 4 * voxels // row_step(shape)
     raw = slab_voxels(shape, margin) * volume.dtype.itemsize
     return pace.memory(raw, voxels, working, volume.read_memory, writing_memory(shape, np.uint8))
-
-
-def _runs(valid: list[bool], start: int, stop: int) -> Iterator[tuple[int, int, int, int]]:
-    """Yield each unbroken run of valid slices as its part within `start:stop`, then its whole extent."""
-    low = 0
-    for is_valid, group in itertools.groupby(valid):
-        high = low + len(list(group))
-        if is_valid and max(low, start) < min(high, stop):
-            yield max(low, start), min(high, stop), low, high
-        low = high
 
 
 class _Slab:
@@ -115,15 +104,10 @@ class _Slab:
                 grey[kept], mask[kept] = grey[kept + pace.batch], mask[kept + pace.batch]
             pace.each(correct, ready, min(stop + margin, end))
             ready = min(stop + margin, end)
-            valid = to_host(mask[: ready - origin].any(axis=(1, 2))).tolist()
-            for a, b, low, high in _runs(valid, margin, stop - origin):
-                # Past an end or a blank slice, the nearest valid slice stands in.
-                seen = grey[a - margin : b + margin]
-                if a - margin < low or b + margin > high:
-                    seen = grey[xp.asarray(np.arange(a - margin, b + margin).clip(low, high - 1))]
-                found = segmenter.phases(seen, mask[a:b], lone=not margin)
-                self.phases[self.own(slice(origin + a, origin + b))] = found
-                del seen, found
+            wanted, filled = slice(margin, stop - origin), slice(ready - origin)
+            found = segmenter.phases_of(wanted, grey[filled], mask[filled], lone=not margin)
+            self.phases[self.own(slice(start, stop))] = found
+            del found
         pace.each(self.count, self.start, self.stop)
 
     def count(self, piece: slice) -> None:
@@ -180,7 +164,7 @@ class SegmentTask(Fields):
         model = Model.load(self.settings.model)
         if model_file.fingerprint(self.settings.model) != self.model_fingerprint:
             raise RunError(f"the model {self.settings.model} changed during the run")
-        return Segmenter(model, self.pace.device, self.store.shape[1:])
+        return Segmenter(model, self.pace.device, self.store.shape[1:], self.scan.survey.window)
 
     def read(self, index: int) -> np.ndarray:
         start, stop = self.store.span(index)

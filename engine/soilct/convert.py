@@ -12,10 +12,10 @@ from soilct.errors import InputError
 from soilct.io.paths import check_output
 from soilct.io.store import Store, slab_depth
 from soilct.io.volume import Volume
+from soilct.runner.admission import require_disk, require_memory
 from soilct.runner.crew import Crew
 from soilct.runner.folder import absolute
 from soilct.runner.job import open_job
-from soilct.runner.plan import require_disk, require_memory
 from soilct.runner.records import Record
 from soilct.runner.request import describe_input, execution, identity, open_source
 

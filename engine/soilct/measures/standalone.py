@@ -17,10 +17,10 @@ from soilct.measures.meaning import explain, interpret
 from soilct.measures.pores import Measurement
 from soilct.measures.source import CSOCR, Labels
 from soilct.measures.workspace import PHASE, SOIL
+from soilct.runner.admission import require_disk, require_memory
 from soilct.runner.crew import Crew
 from soilct.runner.folder import absolute, read_state
 from soilct.runner.job import TASK_SHARE, Job, open_job
-from soilct.runner.plan import require_disk, require_memory
 from soilct.runner.request import describe_input, execution, identity, open_mask, open_source
 
 _SUMMARY = "summary.json"

@@ -39,8 +39,8 @@ def test_a_run_becomes_calibrated_stacks_and_meshes(tmp_path):
             described, page = file.imagej_metadata, file.pages[0]
             assert file.series[0].axes == "ZYX" and np.array_equal(file.asarray(), labels)
             assert (described["slices"], described["spacing"], described["unit"]) == (9, 64, "um")
+            assert tuple(page.colormap[:, 3] >> 8) == (PHASES if name == "phases" else SUBREGIONS)[3][1]
             assert page.resolution == (1 / 32, 1 / 32) and len(file.pages) == 9
-    assert tuple(page.colormap[:, 3] >> 8) == SUBREGIONS[3][1]
 
 
 @pytest.mark.parametrize("depth", [1, 3, 9])

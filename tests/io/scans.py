@@ -61,7 +61,8 @@ def vgi(
     return (
         "{volume1}\n[representation]\nsize = 9 9 9\ndatatype = unsigned integer\nbitsperelement = 8\n"
         f"[file1]\nFileFormat = raw\nSize = {x} {y} {z}\nName = {name}\nDatatype = {datatype}\n"
-        f"BitsPerElement = {bits}\n{more}{{volumeprimitive1}}\n[geometry]\nresolution = {resolution}\nunit = mm\n"
+        f"BitsPerElement = {bits}\n{more}"
+        f"{{volumeprimitive1}}\n[geometry]\nresolution = {resolution}\nunit = mm\n"
     )
 
 

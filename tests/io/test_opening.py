@@ -91,6 +91,7 @@ FORMS = {
     "stack": stack(),
     "stack without description": stack(metadata=None),
     "stack compressed": stack(compression="zlib", predictor=True, rowsperstrip=16),
+    "stack tiled with predictor": stack(tile=(16, 32), compression="lzw", predictor=True, byteorder=">"),
     "stack tiled": stack(tile=(16, 32)),
     "stack big-endian": stack(byteorder=">"),
     "stack RGB": in_colour(stack(photometric="rgb")),
@@ -172,7 +173,16 @@ def test_opening_and_reading_a_slice_do_not_load_the_scan(form, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32", "uint32", "float32", "float64"])
-@pytest.mark.parametrize("form", ["folder big-endian", "folder with predictor", "stack big-endian", "zarr 2"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "folder big-endian",
+        "folder with predictor",
+        "stack tiled with predictor",
+        "stack big-endian",
+        "zarr 2",
+    ],
+)
 def test_types_keep_their_values(form, dtype, tmp_path):
     data = scan((5, 20, 30), dtype)
     read = open_volume(FORMS[form](tmp_path, data))[:]

@@ -36,7 +36,7 @@ def test_stores_are_valid_and_open_in_other_readers(data, legend, size, tmp_path
     store, _ = written(tmp_path, data, voxel_size=size, legend=legend)
     (v05.ImageLabel if legend else v05.Image).from_zarr(zarr.open_group(tmp_path, mode="r"))
     images = ngff_zarr.from_ngff_zarr(str(tmp_path)).images
-    assert len(images) == 3 and np.array_equal(images[0].data, data)
+    assert len(images) == 3 and np.array_equal(images[0].data.compute(), data)
     assert images[0].scale == dict(zip("zyx", size or (1, 1, 1), strict=True))
     assert images[2].scale["x"] == 4 * images[0].scale["x"]
     for level in range(3):

@@ -7,11 +7,14 @@ from soilct.errors import InputError
 
 def to_grey(image: np.ndarray, name: object) -> np.ndarray:
     """Drop the last axis of grey saved as RGB, or with alpha; refuse real colour."""
-    grey = image[..., 0]
-    for channel in (1, 2) if image.shape[-1] > 2 else ():
-        if not np.array_equal(grey, image[..., channel], equal_nan=image.dtype.kind == "f"):
+    samples = image.shape[-1]
+    if samples > 2:
+        # Neighbouring samples are compared as bits: it is vectorised, and NaN equals itself.
+        rows = np.ascontiguousarray(image).view(f"u{image.itemsize}").reshape(-1, image.shape[-2] * samples)
+        changes = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
+        if changes[0::samples].any() or changes[1::samples].any():
             raise InputError(f"{name} is a colour image. Use the grey slices that the scanner wrote.")
-    return grey
+    return image[..., 0]
 
 
 def through_palette(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:

@@ -187,6 +187,7 @@ def _open_folder(folder: Path, headers: Headers, shape: Any, dtype: Any) -> tupl
         raise InputError(f"{folder} holds more than one volume: {series.listed(scans)}. Give one of them.")
     if not scans:
         return _open_slices(names, [folder], headers), headers
+    used: Headers | None
     if headers.chosen and headers.layout_headers():
         volume, used = _open_file(folder / scans[0], headers, shape, dtype), headers
     else:

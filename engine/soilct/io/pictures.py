@@ -33,7 +33,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Layout]]:
         file.seek(max(0, size - 1024))
         whole = ending in file.read()
         file.seek(0)
-        image = reader(file)
+        image: Any = reader(file)
         checked_shape((image.height, image.width), path)
         decoder, _, start, details = image.tile[0]
         if not whole or (decoder == "raw" and size < start + image.height * details[1]):

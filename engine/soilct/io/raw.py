@@ -97,6 +97,6 @@ def refuse_scrambled(volume: RawVolume) -> None:
     for width, shape in ((z, (x, y, z)), (y, (z, x, y))):
         if dip(width) < 0.8 and not dip(x) < 0.95 and width % x:
             raise InputError(
-                f"The rows of {volume.name} are {width} voxels long, not {x}. --shape is slices,rows,columns: "
+                f"{volume.name} has rows of {width} voxels, not {x}. --shape is slices,rows,columns: "
                 f"try {','.join(map(str, shape))}."
             )

@@ -126,6 +126,6 @@ def _discrepancies(header: Sidecar, size: tuple[float, ...], volume: Volume) -> 
         if expected[1:] == volume.shape[1:]:
             advice = "Check that no slices are missing at either end."
         notes.append(
-            f"{name} describes {describe(expected)} voxels, but the scan has {describe(volume.shape)}. {advice}"
+            f"{name} describes {describe(expected)} voxels; the scan has {describe(volume.shape)}. {advice}"
         )
     return notes

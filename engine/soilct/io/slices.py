@@ -11,8 +11,8 @@ from soilct.errors import InputError
 from soilct.io import tiff
 from soilct.io.calibration import calibrate
 from soilct.io.chunks import shares
+from soilct.io.pages import PageReader
 from soilct.io.series import listed
-from soilct.io.strips import StripReader
 from soilct.io.volume import Layout, Volume, describe, reading, stamp
 from soilct_kernels import threads
 
@@ -92,19 +92,19 @@ class TiffSlices(SliceVolume):
     def __init__(self, folder: Path, names: list[str], paths: list[Path]) -> None:
         with tiff.open_tiff(first := folder / names[0]) as file:
             super().__init__(folder, names, _slice_layout(file, first), paths)
-            self._strips = StripReader(file.pages.first, self.dtype)
+            self._reader = PageReader(file.pages.first, self.dtype)
             calibrate(self, file)
 
     def _layout(self, path: Path) -> Layout:
         with reading(path), open(path, "rb") as stream:
-            if self._strips.locate(stream):
+            if self._reader.locate(stream):
                 return self.shape[1:], self.dtype
         with tiff.open_tiff(path) as file:
             return _slice_layout(file, path)
 
     def _load(self, path: Path, out: np.ndarray) -> None:
         with reading(path), open(path, "rb") as stream:
-            if self._strips.read(stream, out):
+            if self._reader.read(stream, out):
                 return
         with tiff.open_tiff(path) as file:
             self.require(_slice_layout(file, path), path, self.names[0])

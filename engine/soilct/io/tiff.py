@@ -15,9 +15,9 @@ from soilct.errors import InputError
 from soilct.io.calibration import calibrate
 from soilct.io.chunks import shares
 from soilct.io.colour import through_palette, to_grey
+from soilct.io.pages import Directories, PageReader
 from soilct.io.raw import RawVolume
 from soilct.io.series import FORMATS
-from soilct.io.strips import Directories, StripReader
 from soilct.io.volume import Layout, Volume, checked_shape, grey_dtype, reading
 from soilct_kernels import threads
 
@@ -90,7 +90,7 @@ class PagedVolume(Volume):
     def __init__(self, path: Path, first: Any, offsets: list[int]) -> None:
         shape, dtype = page_layout(first, path)
         super().__init__(path, (len(offsets), *shape), dtype, [path])
-        self._offsets, self._strips = offsets, StripReader(first, dtype)
+        self._offsets, self._reader = offsets, PageReader(first, dtype)
 
     @property
     def read_memory(self) -> int:
@@ -103,9 +103,9 @@ class PagedVolume(Volume):
             for i, z in enumerate(pages):
                 offset = self._offsets[z]
                 if (
-                    self._strips.locate(file, offset)
+                    self._reader.locate(file, offset)
                     if out is None
-                    else self._strips.read(file, out[i], offset)
+                    else self._reader.read(file, out[i], offset)
                 ):
                     continue
                 tiff = tiff or stack.enter_context(open_tiff(self.paths[0]))

@@ -123,9 +123,8 @@ def parse_dtype(value: Any) -> np.dtype:
             named = re.fullmatch(r"([<>]?)([a-z]{1,6}[0-9]{1,2})[-_ ]?(be|le|)", value.strip().lower())
             if not named:
                 raise TypeError
-            order = ">" if named[1] == ">" or named[3] == "be" else "<"
             dtype = np.dtype(_TYPE_NAMES.get(named[2], named[2]) if named[2][0] in "uif" else "O")
-            dtype = dtype.newbyteorder(order)
+            dtype = dtype.newbyteorder(">" if named[1] == ">" or named[3] == "be" else "<")
         else:
             dtype = np.dtype(value)
         if dtype.name in _TYPES:

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -108,9 +108,12 @@ class ZarrVolume(Volume):
         files = sorted(stamps, key=lambda file: (stamps[file][0] % 512 > 0, -stamps[file][1]))
         source = self._reader.source
         decoded = CHECKED_BYTES // (math.prod(source.chunks) * self.dtype.itemsize)
-        threads.map(
-            lambda some: [source.check_file(files[i], i < decoded) for i in some], shares(range(len(files)))
-        )
+
+        def inspect(indices: Sequence[int]) -> None:
+            for index in indices:
+                source.check_file(files[index], decode=index < decoded)
+
+        threads.map(inspect, shares(range(len(files))))
         self._corner()
         sides = zip(self._array.shape, self._array.shards or self._array.chunks, strict=True)
         expected = math.prod(-(-side // chunk) for side, chunk in sides)

@@ -4,27 +4,29 @@ Parsing a page with tifffile holds the GIL for longer than reading a small slice
 that decide the layout are compared. Any page that differs or fails is left to tifffile.
 """
 
+import math
 import os
 import struct
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO, Any, Literal
 
+import imagecodecs
 import numpy as np
 import tifffile
-from imagecodecs import delta_decode
 
 from soilct.io.chunks import shares
 from soilct_kernels import threads
 
 # Size, bits, compression, photometric, fill order, samples, rows per strip, predictor, tiles, format, depth.
-_LAYOUT_TAGS = (256, 257, 258, 259, 262, 266, 277, 278, 317, 322, 339, 32997)
-_OFFSETS, _BYTE_COUNTS = 273, 279
+_LAYOUT_TAGS = (256, 257, 258, 259, 262, 266, 277, 278, 317, 322, 323, 339, 32997)
+# The tags of the offsets and the lengths.
+_STRIPS, _TILES = (273, 279), (324, 325)
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
 # None, LZW, Deflate (twice), PackBits, LZMA and Zstandard.
 _COMPRESSIONS = (1, 5, 8, 32946, 32773, 34925, 50000)
 
 Tags = dict[int, tuple[int, int, bytes]]
-Strips = list[tuple[int, int]]
+Segments = list[tuple[int, int]]
 
 
 class Directories:
@@ -33,7 +35,8 @@ class Directories:
     def __init__(self, file: IO[bytes]) -> None:
         file.seek(0)
         self.magic = file.read(4)
-        self.order, big = ">" if self.magic[:2] == b"MM" else "<", 43 in self.magic[2:]
+        self.order: Literal["<", ">"] = ">" if self.magic[:2] == b"MM" else "<"
+        big = 43 in self.magic[2:]
         forms = ("Q", "HHQ8s", "Q") if big else ("H", "HHI4s", "I")
         self._count, self._entry, self._pointer = (self.order + form for form in forms)
 
@@ -63,26 +66,25 @@ class Directories:
         return struct.unpack_from(form, value)
 
 
-class StripReader:
-    """Reads pages like tifffile's `page`, if that is grey and in strips. Otherwise it declines them all."""
+class PageReader:
+    """Reads pages like tifffile's `page`, if that is plain grey. Otherwise it declines them all."""
 
     def __init__(self, page: Any, dtype: np.dtype) -> None:
         file = page.parent.filehandle
         self._directories = Directories(file)
         self._stored = dtype.newbyteorder(self._directories.order)
-        self._rows, self._count = page.rowsperstrip, len(page.dataoffsets)
-        self._compression, self._predicted = int(page.compression), page.predictor == 2
-        self._bytes = page.nbytes
+        self._tiled, self._bytes = page.is_tiled, page.nbytes
+        self._segment, self._count = page.chunks, len(page.dataoffsets)
+        self._compression, self._predictor = int(page.compression), int(page.predictor)
         grey = page.ndim == 2 and page.photometric in (0, 1) and page.fillorder == 1
         whole = page.dtype == dtype and page.bitspersample == 8 * dtype.itemsize
-        coded = self._compression in _COMPRESSIONS and page.predictor <= 1 + (dtype.kind != "f")
-        in_strips = not page.is_tiled and self._count == -(-page.imagelength // max(self._rows, 1))
-        tags = (
-            self._directories.tags(file, page.offset)[0] if grey and whole and coded and in_strips else None
-        )
-        self._layout = tags and [tags.get(code) for code in _LAYOUT_TAGS]
+        coded = self._compression in _COMPRESSIONS and self._predictor in (1, 3 if dtype.kind == "f" else 2)
+        self._layout = None
+        if grey and whole and coded and self._count == math.prod(page.chunked):
+            tags = self._directories.tags(file, page.offset)[0]
+            self._layout = [tags.get(code) for code in _LAYOUT_TAGS]
 
-    def locate(self, file: IO[bytes], offset: int | None = None) -> Strips | None:
+    def locate(self, file: IO[bytes], offset: int | None = None) -> Segments | None:
         """Where the data of the page at `offset` lie. By default the file must hold just one slice."""
         if self._layout is None:
             return None
@@ -90,55 +92,70 @@ class StripReader:
             tags, following = self._directories.tags(file, offset or self._directories.first(file) or 1 << 40)
             if [tags.get(code) for code in _LAYOUT_TAGS] != self._layout:
                 return None
-            if not tags[_OFFSETS][1] == tags[_BYTE_COUNTS][1] == self._count:
+            places = [tags[code] for code in (_TILES if self._tiled else _STRIPS)]
+            if any(count != self._count for _, count, _ in places):
                 return None
-            starts, lengths = (
-                self._directories.integers(file, *tags[code]) for code in (_OFFSETS, _BYTE_COUNTS)
-            )
+            starts, lengths = (self._directories.integers(file, *place) for place in places)
         except (struct.error, KeyError):
             return None
         ends = tuple(map(int.__add__, starts, lengths))
         beyond = os.fstat(file.fileno()).st_size - max(ends)
         if beyond < 0 or 0 in lengths or (offset is None and (following or beyond >= self._bytes)):
             return None
-        if self._compression != 1:
+        if self._compression != 1 or self._tiled:
             return list(zip(starts, lengths, strict=True))
         in_one_run = starts[1:] == ends[:-1] and sum(lengths) == self._bytes
         return [(starts[0], self._bytes)] if in_one_run else None
 
     def read(self, file: IO[bytes], out: np.ndarray, offset: int | None = None) -> bool:
         """Fill the slice `out` with the page, or return False."""
-        strips = self.locate(file, offset)
-        if strips is None:
+        segments = self.locate(file, offset)
+        if segments is None:
             return False
-        if self._compression == 1:
-            file.seek(strips[0][0])
-            if file.readinto(out.data) != out.nbytes:  # type: ignore[attr-defined]
-                return False
+        if self._compression == 1 and not self._tiled:
+            file.seek(segments[0][0])
+            whole = file.readinto(out.data) == out.nbytes  # type: ignore[attr-defined]
             self._finish(out)
-            return True
+            return whole
         packed = []
-        for start, length in strips:
+        for start, length in segments:
             file.seek(start)
             packed.append(file.read(length))
-        decompress, flat = tifffile.TIFF.DECOMPRESSORS[self._compression], out.reshape(-1).view(np.uint8)
-        size = self._rows * out[0].nbytes
-
-        def decode(indices: Sequence[int]) -> bool:
-            for index in indices:
-                part = flat[index * size : (index + 1) * size]
-                if len(decompress(packed[index], out=part)) != len(part):
-                    return False
-            self._finish(out[indices[0] * self._rows : (indices[-1] + 1) * self._rows])
-            return True
-
+        decode = self._tiles if self._tiled else self._strips
         try:
-            return all(threads.map(decode, shares(range(self._count))))
+            threads.map(lambda indices: decode(packed, indices, out), shares(range(self._count)))
         except (RuntimeError, ValueError):
             return False
+        return True
+
+    def _strips(self, packed: list[bytes], indices: Sequence[int], out: np.ndarray) -> None:
+        rows = self._segment[0]
+        for index in indices:
+            self._decompress(packed[index], out[index * rows : (index + 1) * rows])
+        self._finish(out[indices[0] * rows : (indices[-1] + 1) * rows])
+
+    def _tiles(self, packed: list[bytes], indices: Sequence[int], out: np.ndarray) -> None:
+        tile, (rows, columns) = np.empty(self._segment, out.dtype), self._segment
+        for index in indices:
+            j, i = divmod(index, -(-out.shape[1] // columns))
+            self._decompress(packed[index], tile)
+            self._finish(tile)
+            target = out[j * rows : (j + 1) * rows, i * columns : (i + 1) * columns]
+            target[...] = tile[: target.shape[0], : target.shape[1]]
+
+    def _decompress(self, data: bytes, out: np.ndarray) -> None:
+        flat = out.reshape(-1).view(np.uint8)
+        if self._compression == 1:
+            flat[:] = np.frombuffer(data, np.uint8)
+        elif len(tifffile.TIFF.DECOMPRESSORS[self._compression](data, out=flat)) != len(flat):
+            raise ValueError("a segment is cut short")
 
     def _finish(self, rows: np.ndarray) -> None:
+        """Undo the byte order and the predictor. That of floats has a byte order of its own."""
+        if self._predictor == 3:
+            rows[...] = imagecodecs.floatpred_decode(rows, axis=-1)
+            return
         if not self._stored.isnative:
             rows.reshape(-1)[:] = rows.reshape(-1).view(self._stored)
-        if self._predicted:
-            delta_decode(rows, axis=-1, out=rows)
+        if self._predictor == 2:
+            imagecodecs.delta_decode(rows, axis=-1, out=rows)

@@ -43,11 +43,11 @@ def transpile(source):
 
 def _with_struct(code, name):
     """Return a struct where the transpiler returns a tuple, which would need CuPy's headers."""
-    returned = re.search(r"\w+::tuple<(.*?)> ", code)
+    returned = re.search(r"\w+::(?:tuple|pair)<(.*?)> ", code)
     if not returned:
         return code
     fields = " ".join(f"{kind} _{index};" for index, kind in enumerate(returned[1].split(", ")))
-    code = re.sub(r"\w+::make_tuple\((.*)\);", r"{\1};", code.replace(returned[0], f"{name}_result "))
+    code = re.sub(r"\w+::make_(?:tuple|pair)\((.*)\);", r"{\1};", code.replace(returned[0], f"{name}_result "))
     return f"struct {name}_result {{ {fields} }};\n{code}"
 
 

@@ -59,7 +59,8 @@ def _page(run: Path, slab: list[np.ndarray], quick: bool) -> Table:
     table = Table(
         "The report",
         "A small run is given the previews and per-slice rows of a large core, whose slices repeat a noisy "
-        "phantom's. Previews are cut from the slabs on one thread. The page is `soilct report`, start-up included.",
+        "phantom's. Previews are cut from the slabs on one thread. "
+        "The page is `soilct report`, start-up included.",
     )
     for shape in CORES[::2] if quick else CORES:
         out = run.with_name("x".join(map(str, shape)))

@@ -24,8 +24,8 @@ def test_any_values_lie_inside_the_frame_on_labelled_axes(values, log):
         assert found is None
         return
     x, y = points(found.lines[0].path + found.lines[0].dots).T
-    assert len(x) and (charts.LEFT <= x).all() and (x <= charts.RIGHT).all()
-    assert (charts.TOP <= y).all() and (y <= charts.BOTTOM).all()
+    assert len(x) and (x >= charts.LEFT).all() and (x <= charts.RIGHT).all()
+    assert (y >= charts.TOP).all() and (y <= charts.BOTTOM).all()
     assert 2 <= len({name for _, name in found.y.ticks}) == len(found.y.ticks) <= 9
     assert found.x.ticks
 
@@ -34,6 +34,11 @@ def test_a_value_lies_on_its_tick():
     found = drawn([0, 5, 10], [0, 20, 40])
     x, y = points(found.lines[0].path)[-1]
     assert (x, "10") in found.x.ticks and (y, "40") in found.y.ticks
+
+
+def test_slices_have_whole_ticks():
+    assert [name for _, name in drawn([0, 1, 2], [1, 2, 3]).x.ticks] == ["0", "1", "2"]
+    assert drawn([0], [5]).x.ticks == [((charts.LEFT + charts.RIGHT) / 2, "0")]
 
 
 def test_one_odd_slice_and_one_gap_among_thousands_still_show():

@@ -33,7 +33,7 @@ def test_each_core_is_a_row_of_its_summary(runs, tmp_path, capsys):
     page = Page(tmp_path / "cores.html")
     assert "undefined" in page.text and "not measured" in page.text and "candidate" in page.text
     for text in (page.text, capsys.readouterr().err):
-        assert "differ in method or parameters" in text and "differ in voxel size" in text
+        assert "differ in method or parameters" in text and "in voxel size" in text
 
 
 def test_like_runs_of_one_name_are_told_apart_and_raise_no_doubt(runs, capsys):

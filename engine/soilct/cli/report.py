@@ -27,5 +27,5 @@ def report(
         print(page.write_report(results[0].folder))
         return
     print(*table.write_table(results, (out or Path("cores")).expanduser(), overwrite), sep="\n")
-    for difference in table.differences(results):
-        print(f"warning: {difference}", file=sys.stderr)
+    if doubt := table.doubt(results):
+        print(f"warning: {doubt}", file=sys.stderr)

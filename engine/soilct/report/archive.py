@@ -15,7 +15,7 @@ NAME = "previews.npz"
 
 @dataclass
 class Previews:
-    """`blobs` are encoded pictures and labels, as uint8 arrays. `index` is JSON that refers to their names."""
+    """`blobs` are encoded pictures and labels, as uint8 arrays. `index` is JSON that names them."""
 
     index: dict[str, Any] = field(default_factory=dict)
     blobs: dict[str, Any] = field(default_factory=dict)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from soilct.report.wording import power_of_ten
+from soilct.report.wording import number, power_of_ten
 
 WIDTH, HEIGHT = 520, 270
-LEFT, RIGHT, TOP, BOTTOM = 62, 504, 20, 226
-_MOST_POINTS, _DECADES = 900, 6
+LEFT, RIGHT, TOP, BOTTOM = 72, 504, 20, 226
+_MOST_POINTS, _STEPS = 900, 6
 
 
 class Series(NamedTuple):
@@ -40,16 +40,19 @@ class Axis:
     ) -> None:
         self.label, self.pixels, self.log = label, pixels, log
         low, high = float(values.min()), float(values.max())
+        least = float(tight and (values % 1 == 0).all())  # There is no slice 0.5.
         if log:
             high = math.ceil(math.log10(high))
-            low = min(math.floor(math.log10(low)), high - 1)
-            low = low if tight else max(low, high - _DECADES)
-            step: float = -(-(high - low) // _DECADES)
+            low = math.ceil(math.log10(low)) - 1
+            step: float = -(-(high - low) // _STEPS)
         else:
-            if high - low <= 1e-9 * abs(high):
-                low, high = low - (low != 0) * max(abs(low), 1), high + max(abs(high), 1)
-            decade = 10 ** math.floor(math.log10((high - low) / 6))
-            step = next(decade * times for times in (1, 2, 5, 10) if 6.01 * decade * times >= high - low)
+            if high == low:
+                low, high = (low - 0.5, high + 0.5) if tight else (0, 1)
+            decade = 10 ** math.floor(math.log10((high - low) / _STEPS))
+            step = next(
+                decade * times for times in (1, 2, 5, 10) if _STEPS * decade * times >= 0.999 * (high - low)
+            )
+            step = max(step, least)
             if not tight:
                 low, high = math.floor(low / step) * step, math.ceil(high / step - 1e-9) * step
         self.low, self.high = low, high
@@ -59,7 +62,7 @@ class Axis:
     def _name(self, tick: float) -> str:
         if self.log:
             return f"{10.0**tick:g}" if abs(tick) < 4 else power_of_ten(round(tick))
-        return f"{tick + 0:,.8g}".replace("-", "−")
+        return (number(tick, 2) if 0 < abs(tick) < 1e-4 else f"{tick + 0:,.10g}").replace("-", "−")
 
     def __call__(self, values: ArrayLike) -> np.ndarray:
         """Return the pixels of values. Those beyond the range lie on its ends."""
@@ -70,7 +73,7 @@ class Axis:
 
 @dataclass
 class Chart:
-    """`marks` are named vertical lines, as (pixel, name). `bands` colour the top edge: (left, right, colour)."""
+    """`marks` are vertical lines: (pixel, name). `bands` colour the top edge: (left, right, colour)."""
 
     title: str
     x: Axis

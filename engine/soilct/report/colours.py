@@ -16,12 +16,12 @@ CSOCR: Legend = {
 }
 CSOCR_TILE: Legend = {label: (name, (60, 60, 60)) for label, (name, _) in SUBREGIONS.items()} | CSOCR
 
-# Colour and dashes of each line. Those in one chart differ in both. Yellow is darkened to show on white.
+# Colour and dashes, which part colours that could be confused. Yellow is darkened to show on white.
 _DASHED, _DOTTED, _MIXED = "7 3", "2 3", "9 3 2 3"
 LINES = {
     "pore": (BLUE, ""),
     "organic": (GREEN, _DASHED),
-    "matrix": (GREY, _MIXED),
+    "matrix": (GREY, ""),
     "dense": (ORANGE, _DOTTED),
     "gravel": (GREY, _DASHED),
     "solid": (BLACK, _DOTTED),

@@ -63,22 +63,25 @@ def by_slice(results: Results, slices: dict[str, np.ndarray]) -> dict[str, Chart
 def of_measures(pores: dict[str, Any]) -> dict[str, Chart | None]:
     length, volume = (UNITS[pores["units"][kind]] for kind in ("length", "volume"))
 
-    def histograms(title: str, parts: dict[str, Any], x: str, unit: Unit, y: str, log: bool = False) -> Any:
-        series = [
-            _series(name, np.multiply(part["edges"], unit.factor), part["shares"], 100)._replace(dashes="")
+    def histograms(parts: dict[str, Any], unit: Unit, key: str = "shares") -> list[Series]:
+        return [
+            _series(name, np.multiply(part["edges"], unit.factor), part[key], 100 if key == "shares" else 1)
             for name, part in parts.items()
-            if part and part["shares"]
+            if part and part[key]
         ]
-        return chart(title, series, f"{x} ({unit.name})", f"Share of {y} (%)", log_x=log)
 
+    diameters, distances = (
+        histograms(parts, length) for parts in ({"pore": pores["diameters"]}, pores["distance_to_pore"])
+    )
+    shares, counts = (histograms(pores["sizes"], volume, key) for key in ("shares", "counts"))
+    across, share = f"Volume ({volume.name})", "Share of the class (%)"
     charts = {
-        "diameters": histograms("Pore sizes", {"pore": pores["diameters"]}, "Diameter", length, "the pores"),
-        "distances": histograms(
-            "Distance to the nearest pore", pores["distance_to_pore"] or {}, "Distance", length, "the class"
+        "diameters": chart(
+            "Pore diameters", diameters, f"Diameter ({length.name})", "Share of the pores (%)"
         ),
-        "clusters": histograms(
-            "Cluster sizes", pores["sizes"] or {}, "Volume", volume, "the class", log=True
-        ),
+        "distances": chart("Distance to the nearest pore", distances, f"Distance ({length.name})", share),
+        "cluster_counts": chart("Clusters by size", counts, across, "Clusters", log_x=True, log_y=True),
+        "cluster_shares": chart("Volume by cluster size", shares, across, share, log_x=True),
     }
     if charts["diameters"]:
         charts["diameters"].mark(pores["mean_diameter"], "mean")
@@ -94,9 +97,7 @@ def of_measures(pores: dict[str, Any]) -> dict[str, Chart | None]:
 def of_grey(histogram: dict[str, Any]) -> dict[str, Chart | None]:
     edges = histogram["edges"]
     shares = dict(zip(_PHASES, histogram["shares"], strict=True))
-    series = [
-        _series(name, edges, part, 100)._replace(dashes="") for name, part in shares.items() if any(part)
-    ]
+    series = [_series(name, edges, part, 100) for name, part in shares.items() if any(part)]
     charts = {}
     for name, title in (("grey", "Grey values of each phase"), ("grey_log", "The same, on a log scale")):
         charts[name] = drawn = chart(title, series, "Grey (air 0, matrix 1)", _SHARE, log_y=name != "grey")

@@ -131,8 +131,7 @@ def _median(counts: np.ndarray) -> int:
 
 def _trimmed(block: np.ndarray) -> np.ndarray:
     """Cut a block down to the box round its soil."""
-    slices, plan = block.any(axis=(1, 2)), block.any(axis=0)
-    found = [np.flatnonzero(soil) for soil in (slices, plan.any(axis=1), plan.any(axis=0))]
+    found = [np.flatnonzero(block.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     return block[tuple(slice(at[0], at[-1] + 1) if len(at) else slice(0) for at in found)]
 
 

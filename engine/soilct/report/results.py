@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -41,11 +40,14 @@ class Results:
 
     def value(self, key: str) -> Any:
         """Return the summary's value at a dotted key, or None."""
-        return reduce(lambda part, name: part and part.get(name), key.split("."), self.summary)
+        part: Any = self.summary
+        for name in key.split("."):
+            part = part and part.get(name)
+        return part
 
     @property
     def scan(self) -> str:
-        """The last part of the input's name. A page that is passed on should not give away whole paths."""
+        """The last part of the input's path, or the last two of a glob."""
         path = PurePath(self.state["input"]["name"])
         return f"{path.parent.name}/{path.name}".lstrip("/") if "*" in path.name else path.name or str(path)
 

@@ -14,7 +14,7 @@ from soilct.report import colours, pictures
 from soilct.report.archive import Previews
 from soilct.report.histogram import binned
 from soilct.report.previews import fit_budget, gather, window
-from soilct.stages.pores import thresholded_levels
+from soilct.stages.pores import fit_thresholds, thresholded_levels
 from soilct.stages.slab import Scan
 from soilct_kernels import dual, vmd
 from soilct_kernels.backend import Array, to_host
@@ -62,7 +62,9 @@ def save_previews(
         levels = thresholded_levels(scan.survey, settings, raw, z, mask)
         if thresholds is None:
             counts = dual.histograms(levels, mask)
-            thresholds = {m: int(dual.pore_thresholds(counts, m, settings.classes)[0]) for m in dual.METHODS}
+            thresholds = dict(
+                zip(dual.METHODS, fit_thresholds(scan.survey, settings, counts)[0].tolist(), strict=True)
+            )
         seen, soil = (to_host(image[0, rows, columns]) for image in (levels, mask))
         labels = Store(path.with_name("dual.ome.zarr")).read(z, z + 1, rows=rows, columns=columns)[0]
         previews.index["tile"] = {

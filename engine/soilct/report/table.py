@@ -46,8 +46,8 @@ def core_names(folders: Sequence[Path]) -> list[str]:
     return [Path(*parts[-length:]).as_posix() for parts in paths]
 
 
-def differences(runs: Sequence[Results]) -> list[str]:
-    """Say what makes the runs hard to compare."""
+def doubt(runs: Sequence[Results]) -> str | None:
+    """Say what makes the runs hard to compare, if anything does."""
     aspects = {
         "method or parameters": lambda run: {
             name: value
@@ -58,11 +58,12 @@ def differences(runs: Sequence[Results]) -> list[str]:
         "voxel size": lambda run: run.summary["voxel_size_um"],
         "version of soilct": lambda run: run.state["soilct"],
     }
-    return [
-        f"The runs differ in {name}, which can change every number."
-        for name, of in aspects.items()
-        if any(of(run) != of(runs[0]) for run in runs)
-    ]
+    differing = [name for name, of in aspects.items() if any(of(run) != of(runs[0]) for run in runs)]
+    return (
+        f"The runs differ in {', and in '.join(differing)}. That can change every number."
+        if differing
+        else None
+    )
 
 
 def _as_text(cell: Any) -> Any:
@@ -118,7 +119,7 @@ def _html(names: list[str], runs: Sequence[Results], home: Path) -> str:
         title=f"{len(runs)} core" + "s" * (len(runs) > 1),
         headings=[heading for *_, heading in _SHARES] + list(_MEASURES.values()),
         rows=[(name, link(run), run, cells(run)) for name, run in zip(names, runs, strict=True)],
-        differences=differences(runs),
+        doubt=doubt(runs),
     )
 
 

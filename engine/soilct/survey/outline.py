@@ -12,7 +12,7 @@ from soilct_kernels import threads
 # The outline passes over hollows that a ball of this share of the radius cannot enter.
 _BALL = 0.35
 # The share of the radius that is given up, since the rim is blurred and disturbed by sampling.
-_MARGIN = 0.012
+_MARGIN = 0.01
 
 
 @dataclass
@@ -96,6 +96,17 @@ def _air_outside(sample: Sample, rays: np.ndarray, reach: np.ndarray, edge: np.n
     )
 
 
+def _closed(edge: np.ndarray, radius: float, spacing: float) -> np.ndarray:
+    """Carry the `edge` (slices, rays) over the mouths of pores and cracks. Slices are `spacing` cells apart."""
+    turn = np.arange(-RAYS // 8, RAYS // 8 + 1) * (2 * np.pi / RAYS)
+    ball = -(turn[None] ** 2) * radius * (1 + 1 / _BALL) / 2
+    edge = ndimage.grey_dilation(edge, structure=ball, mode="wrap")
+    edge = ndimage.grey_closing(
+        edge, (3 + 2 * min(3, int(0.4 * _BALL * radius / spacing)), 1), mode="nearest"
+    )
+    return ndimage.grey_erosion(edge, structure=ball, mode="wrap")
+
+
 def find_outline(sample: Sample) -> Outline | None:
     """Trace the soil inside any wall and gap. None for an interior crop."""
     if _is_interior(sample):
@@ -104,20 +115,21 @@ def find_outline(sample: Sample) -> Outline | None:
     rays, reach = _unroll(sample, axis)
     face = inner_face(rays, reach, sample.z, body)
     soil = rays if face is None else rays * (np.arange(rays.shape[2]) < face[..., None])
-    edge = ndimage.median_filter(last_above(soil, SOLID), (1, 5), mode="wrap")
+    edge = ndimage.median_filter(last_above(soil, SOLID), (1, 3), mode="wrap")
+    if face is None and sample.padding.any():
+        # Soil that fills the field of view ends where that does, also at its pores.
+        beyond = last_above(np.abs(rays), 0.02) - edge
+        if (blur := np.quantile(beyond[body], 0.4)) < 2.5:
+            edge += np.maximum(beyond - blur, 0) * body[:, None]
     radius = float(np.quantile(edge[body], 0.6))
     if radius < 4:
         return None
-    sag = (np.arange(-RAYS // 8, RAYS // 8 + 1) * (2 * np.pi / RAYS)) ** 2 * radius * (1 + 1 / _BALL) / 2
-    edge = ndimage.grey_closing(edge, structure=-sag[None], mode="wrap")
+    edge = _closed(edge, radius, float(np.median(np.diff(sample.z[body], prepend=-1e9))) / sample.width)
+    radii = np.where(edge > reach - 1.5, reach + 2, edge - max(_MARGIN * radius, 0.5 / sample.width))
     if face is not None:
-        edge = np.minimum(edge, face)
-    margin = max(_MARGIN * radius, 1.2 / sample.width)
-    radii = np.where(edge > reach - 1.5, reach + 2, edge - margin)
-    if (
-        np.pi * (radii[body].max(axis=0) ** 2).mean() > 0.93 * sample.padding.size
-        and not sample.padding.any()
-    ):
+        radii = np.minimum(radii, face - 0.5 * _MARGIN * radius)
+    area = np.pi * (radii[body].max(axis=0) ** 2).mean()
+    if area > 0.93 * sample.padding.size and not sample.padding.any():
         return None
     few = np.flatnonzero(body)[:: max(1, body.sum() // 4)]
     air = _air_outside(sample, rays[few], reach[few], edge[few])

@@ -1,7 +1,7 @@
 """The survey of a scan, and how it turns raw slabs into masks and corrected grey values."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from soilct.survey.scale import Scale
 from soilct.survey.surfaces import within_surfaces
 from soilct_kernels.backend import Array, array_module
 from soilct_kernels.histogram import LEVELS
+from soilct_kernels.rescale import Field, rescale, soil_mask
 
 # Corrected grey is cut to this range, so that a metal inclusion cannot swamp the network.
 _SEEN = (-2, 4)
@@ -45,7 +46,6 @@ class Survey:
     found: dict[str, Any]
     warnings: list[str]
     user_mask: Volume | None = None
-    _uploaded: dict[Any, Array] = field(default_factory=dict, repr=False)
 
     @property
     def air(self) -> float:
@@ -85,76 +85,54 @@ class Survey:
     def load(cls, path: Path, core: Volume | None = None) -> Self:
         with np.load(path) as file:
             arrays = dict(file)
-        facts, nodes = json.loads(str(arrays.pop("facts"))), Nodes(*map(arrays.pop, "zyx"))
-        return cls(
-            Scale(**facts["scale"]), facts["bins"], nodes, arrays, facts["found"], facts["warnings"], core
-        )
+        facts = json.loads(str(arrays.pop("facts")))
+        nodes = Nodes(arrays.pop("z"), float(arrays.pop("origin")), float(arrays.pop("pitch")))
+        return cls(Scale(**facts.pop("scale")), nodes=nodes, fields=arrays, user_mask=core, **facts)
 
-    def _field(self, name: str, xp: Any) -> Array:
-        if (name, xp) not in self._uploaded:
-            self._uploaded[name, xp] = xp.asarray(self.fields[name])
-        return self._uploaded[name, xp]
-
-    def _clearance(self, z: np.ndarray, xp: Any) -> Array:
-        sideways = self.nodes.planes(self._field("clearance", xp), z)
-        return within_surfaces(sideways, self._field("surfaces", xp), z)
-
-    def _voxels(self, planes: Array, raw: Array) -> Array:
-        return self.nodes.voxels(planes, np.arange(raw.shape[1]), np.arange(raw.shape[2]))
+    @property
+    def window(self) -> tuple[slice, slice]:
+        """The rows and columns beyond which no slice has soil."""
+        if "clearance" not in self.fields:
+            return slice(None), slice(None)
+        soil = (self.fields["clearance"] > 0).any(axis=0)
+        ends = [
+            self.nodes.positions(len(some))[some][[0, -1]] for some in (soil.any(axis=1), soil.any(axis=0))
+        ]
+        reach = 2 * self.nodes.pitch
+        rows, columns = (slice(max(0, int(first - reach)), int(last + reach) + 1) for first, last in ends)
+        return rows, columns
 
     def mask(self, raw: Array, z0: int) -> Array:
         """True for the soil in the slab that starts at slice `z0`; never for NaN or in a blank slice."""
-        xp, z = array_module(raw), np.arange(z0, z0 + len(raw))
+        z, clearance = np.arange(z0, z0 + len(raw)), Field.constant(1, len(raw))
         if "clearance" in self.fields:
-            mask = self._voxels(self._clearance(z, xp), raw) > 0
-        else:
-            mask = xp.ones(raw.shape, bool)
-        if self.user_mask is not None:
-            mask &= xp.asarray(read_mask(self.user_mask, z0, z0 + len(raw)))
-        low = high = raw
-        if raw.dtype.kind == "f":
-            finite = xp.isfinite(raw)
-            mask &= finite
-            low, high = xp.where(finite, raw, np.inf), xp.where(finite, raw, -np.inf)
-        low, high = low.min(axis=(1, 2)), high.max(axis=(1, 2))
+            sideways = self.nodes.planes(self.fields["clearance"], z)
+            clearance = self.nodes.field(within_surfaces(sideways, self.fields["surfaces"], z))
         # Without noise, a slice of nothing but matrix is constant too.
-        is_matrix = (xp.abs(low - np.float64(self.matrix)) < 0.25 * (self.matrix - self.air)) & (
-            not self.noise
-        )
-        mask &= ((low < high) | is_matrix)[:, None, None]
+        near = 0 if self.noise else 0.25 * (self.matrix - self.air)
+        mask = soil_mask(raw, clearance, (self.matrix - near, self.matrix + near))
+        if self.user_mask is not None:
+            mask &= array_module(raw).asarray(read_mask(self.user_mask, z0, z0 + len(raw)))
         return mask
 
-    def _corrected(self, raw: Array, z0: int, air: float, matrix: float) -> Array:
-        """Float32 values, free of shading, on the scale with air and matrix at these values."""
-        xp, gain = array_module(raw), (matrix - air) / (self.matrix - self.air)
-        values = (raw - np.float32(self.air)).astype(np.float32, copy=False)
+    def _rescaled(self, raw: Array, z0: int, stretch: tuple, dtype: type, mask: Array = None) -> Array:
+        shading = Field.constant(0, len(raw))
         if "shading" in self.fields:
-            planes = self.nodes.planes(self._field("shading", xp), np.arange(z0, z0 + len(raw)))
-            shading = self._voxels(planes, raw)
-            if follows := self.scale.air_shading:
-                values -= np.float32(follows) * shading
-            shading *= np.float32((1 - follows) / (matrix - air))
-            shading += np.float32(1 / gain)
-            values /= shading
-        else:
-            values *= np.float32(gain)
-        values += np.float32(air)
-        return values
+            shading = self.nodes.field(
+                self.nodes.planes(self.fields["shading"], np.arange(z0, z0 + len(raw)))
+            )
+        scale = self.air, self.matrix - self.air, self.scale.air_shading
+        return rescale(raw, shading, scale, stretch, dtype, mask)
 
     def grey(self, raw: Array, z0: int, mask: Array) -> Array:
         """Float32 with air at 0 and matrix at 1. Outside `mask` it is 1, which reads as plain matrix."""
-        xp = array_module(raw)
-        return xp.where(mask, xp.clip(self._corrected(raw, z0, 0, 1), *_SEEN), np.float32(1))
+        return self._rescaled(raw, z0, (1, 0, *_SEEN), np.float32, mask)
 
     def levels(self, raw: Array, z0: int) -> Array:
         """Corrected values as uint16, for histograms. Uncorrected integers keep a level for each value."""
-        xp, (first, step) = array_module(raw), self.bins
-        if raw.dtype.kind == "u" and (first, step) == (0, 1) and "shading" not in self.fields:
-            return raw.astype(np.uint16, copy=False)
-        levels = self._corrected(
-            raw, z0, *((value - first) / step + 0.5 for value in (self.air, self.matrix))
-        )
-        return xp.minimum(xp.fmax(levels, np.float32(0)), np.float32(LEVELS - 1)).astype(np.uint16)
+        first, step = self.bins
+        stretch = (self.matrix - self.air) / step, (self.air - first) / step + 0.5, 0, LEVELS - 1
+        return self._rescaled(raw, z0, stretch, np.uint16)
 
     def level_to_raw(self, level: Any) -> Any:
         return self.bins[0] + self.bins[1] * level

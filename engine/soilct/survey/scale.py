@@ -1,16 +1,16 @@
 """The grey values of air and of the matrix."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from soilct.survey.air import find_air
 from soilct_kernels import threads
 
-# Sides of the squares that must fit in a pore for its grey to count. The first clears edge fringes.
-_SQUARES = (9, 5, 3, 1)
 # The noise that is left after smoothing, as a share of the contrast.
-_SMOOTH_NOISE = 0.05
+_SMOOTH_NOISE = 0.09
 
 
 @dataclass(frozen=True)
@@ -42,40 +42,26 @@ def matrix_peak(values: np.ndarray, air: float, matrix: float) -> float:
     return air + contrast * peak * 2 / bins
 
 
-def _noise(images: np.ndarray, inside: np.ndarray) -> float:
+def _noise(images: np.ndarray, inside: np.ndarray, lag: int = 2) -> float:
     """The standard deviation of noise, from the differences between voxels too far apart to share it."""
-    change = np.abs(images[..., 2:] - images[..., :-2])[inside[..., 2:] & inside[..., :-2]][::3]
+    rows = np.s_[:, :: 1 + inside.size // 300_000]
+    images, inside = images[rows], inside[rows]
+    change = np.abs(images[..., lag:] - images[..., :-lag])[inside[..., lag:] & inside[..., :-lag]]
     if not len(change):
         return 0.0
     # A mean of the small differences, since their median jumps between the steps of 8-bit data.
     return float(change[change <= 3 * np.median(change)].mean()) * 0.97
 
 
-def _each(work: np.ufunc, images: np.ndarray, *arguments: float) -> np.ndarray:
-    return np.stack(threads.map(lambda image: work(image, *arguments), images))
-
-
-def _plateau(smooth: np.ndarray, brightest: np.ndarray, tolerance: float) -> tuple[float, np.ndarray]:
-    """The darkest grey that fills whole squares, and the middles of those squares."""
-    count = min(max(12, smooth.size // 4000), smooth.size - 1)
-    middles = brightest <= np.partition(brightest.ravel(), count)[count]
-    level = float(np.median(smooth[middles]))
-    # The very darkest are so by chance, so take in all that noise could have made of the same grey.
-    for _ in range(3):
-        middles |= brightest <= level + tolerance
-        level = float(np.median(smooth[middles]))
-    return level, middles
-
-
-def _is_fringed(smooth: np.ndarray, middles: np.ndarray, level: float) -> bool:
-    """Tell whether the rims of the wide pores are darker than `level`."""
-    for _ in range(_SQUARES[0] // 2 + 2):
-        wider = ndimage.maximum_filter(middles, (1, 3, 3))
-        rim = smooth[wider & ~middles]
-        if len(rim) and np.quantile(rim, 0.35) < level:
-            return True
-        middles = wider
-    return False
+def _smoothed(images: np.ndarray, inside: np.ndarray, contrast: float) -> tuple[np.ndarray, float]:
+    """Blur `images` just enough to show pores through the noise. Also return the noise that is left."""
+    noise = _noise(images, inside)
+    correlation = 1 - (_noise(images, inside, 1) / noise) ** 2 if noise else 0
+    # The sigma of a blur that would give white noise this correlation.
+    grain = math.sqrt(-0.25 / math.log(min(max(correlation, 0.06), 0.7)))
+    sigma = min(max(min(1.0, 0.3 + 15 * noise), grain * noise / (_SMOOTH_NOISE * contrast)), 2.5)
+    smooth = threads.map(lambda image: ndimage.gaussian_filter(image, sigma, truncate=2.5), images)
+    return np.stack(smooth), noise * grain / math.hypot(grain, sigma)
 
 
 def _air_shading(values: np.ndarray, shading: np.ndarray, contrast: float) -> float:
@@ -85,58 +71,102 @@ def _air_shading(values: np.ndarray, shading: np.ndarray, contrast: float) -> fl
     return min(max(slope, 0), 1)
 
 
+def _mean(values: np.ndarray) -> float:
+    """The mean of the middle 80%."""
+    cut = len(values) // 10
+    return float(np.sort(values)[cut : len(values) - cut].mean())
+
+
+def _has_pores(smooth: np.ndarray, inside: np.ndarray, air: float, matrix: float) -> bool:
+    """Tell whether the soil is more than a Gaussian field of noise and texture."""
+    values, slopes = [], []
+    for image, soil in zip(smooth[:, ::3], inside[:, ::3], strict=True):
+        pairs = soil[:, 1:] & soil[:, :-1]
+        first, second = image[:, 1:][pairs], image[:, :-1][pairs]
+        # Each window has its own matrix, as it may lie in another layer.
+        values.append((first + second) / 2 - matrix_peak(first, air, matrix))
+        slopes.append(np.abs(first - second))
+    offsets, slope = np.concatenate(values), np.concatenate(slopes)
+    if len(offsets) < 20:
+        return bool(matrix - air > 0.5)
+    bright, dark = (
+        np.median(abs(side)) if len(side) else 0 for side in (offsets[offsets >= 0], offsets[offsets <= 0])
+    )
+    lowest, *bounds = np.quantile(offsets, [3e-4, 0.3, 0.6, 0.75, 0.95])
+    # Fine pores can blur into one peak, but the grey still changes most slowly where it is brightest.
+    middle, top = (slope[(offsets >= low) & (offsets <= high)] for low, high in (bounds[:2], bounds[2:]))
+    has_edges = min(len(middle), len(top)) > 500 and top.mean() < 0.9 * middle.mean()
+    return bool(has_edges or dark > 1.5 * bright + 1e-5 or -lowest > 6.6 * bright + 1e-5)
+
+
+def _grain_level(raw: np.ndarray, smooth: np.ndarray, inside: np.ndarray, air: float, matrix: float) -> float:
+    """The matrix's grey far from pores, whose blur drags down the peak of the histogram."""
+    contrast = matrix - air
+    pores = np.float32(((smooth < air + 0.6 * contrast) | ~inside)[:, ::2, ::2])
+    nearness = ndimage.uniform_filter(ndimage.uniform_filter(pores, (1, 3, 3)), (1, 3, 3))
+    far = inside[:, ::2, ::2] & (nearness <= np.quantile(nearness[inside[:, ::2, ::2]], 0.12) + 1e-3)
+    values = smooth[:, ::2, ::2][far]
+    typical = np.abs(values - matrix_peak(values, air, matrix)) < 0.25 * contrast
+    return _mean(raw[:, ::2, ::2][far][typical][:: 1 + len(values) // 50_000]) if typical.any() else matrix
+
+
 def find_scale(
-    images: np.ndarray, inside: np.ndarray, shading: np.ndarray | None = None, outside: float | None = None
+    stacks: np.ndarray, inside: np.ndarray, shading: np.ndarray | None = None, outside: float | None = None
 ) -> Scale:
-    """Find the scale from windows (n, H, W) at full resolution, of which the part `inside` is soil.
+    """Find the scale from windows at full resolution, of which the part `inside` (n, H, W) is soil.
 
-    Air is the grey in the middle of pores, not the darkest grey, which noise and fringes set. `outside`
-    is that of the air round a core, which stands in when no pore is wide enough to show it.
+    `stacks` (n, 1 or 3, H, W) holds each window, between its neighbours in z if it has any. Air is the grey
+    in the middle of pores, not the darkest grey, which noise and fringes set. `outside` is that of the air
+    round a core, which stands in when no pore is wide enough to show it.
     """
-    low, middle, high = np.quantile(images[inside][:: 1 + inside.size // 200_000], [0.002, 0.7, 0.998])
-    low = low if outside is None else min(low, outside)
-    unit = float(middle - low) or float(np.ptp(images[inside])) or 1.0
-    images = np.where(inside, (images - np.float32(middle)) / np.float32(unit), np.float32(0))
-    shading = np.zeros_like(images) if shading is None else shading * inside / np.float32(unit)
-    flat, noise = images - shading, _noise(images, inside)
-    sigma = min(max(0.6, 0.55 * noise / _SMOOTH_NOISE / max(0.3, 1 - 2 * noise)), 2.5)
-    smooth = _each(ndimage.gaussian_filter, flat, sigma)
-    values = smooth[inside][:: 1 + inside.size // 400_000]
-    darkest, upper = (float(value) for value in np.quantile(values, [0.001, 0.75]))
-    matrix = matrix_peak(values, darkest, upper) if upper > darkest else upper
-    above, below = values[values >= matrix] - matrix, matrix - values[values <= matrix]
-    spread, dark_spread = (1.48 * float(np.median(side)) if len(side) else 0.0 for side in (above, below))
-
-    # Shading is taken to scale the contrast, until the pores show otherwise.
-    contrast = max(matrix - darkest, 1e-6)
-    smooth += shading * ((matrix - smooth) / np.float32(contrast)).clip(0, 1)
+    raw = stacks[:, stacks.shape[1] // 2]
+    low, middle = (
+        float(value) for value in np.quantile(raw[inside][:: 1 + inside.size // 100_000], [0.002, 0.7])
+    )
+    unit = middle - low or float(np.ptp(raw[inside])) or 1.0
+    shading = np.zeros_like(raw) if shading is None else shading * inside / np.float32(unit)
+    raw, stacked = (
+        np.where(inside, (values - np.float32(middle)) / np.float32(unit), np.float32(0)) - shading
+        for values in (raw, stacks.mean(axis=1))
+    )
+    noise = _noise(raw, inside)
+    # Pores are found in a smoothed copy, but their grey is read from the raw one.
+    smooth, left = _smoothed(stacked, inside, max(0.45, 1 - 1.5 * noise))
+    values = smooth[inside][:: 1 + inside.size // 300_000]
+    darkest, upper = (float(value) for value in np.quantile(values, [3e-4, 0.75]))
+    darkest = min(darkest, upper - 1e-5)
+    matrix = matrix_peak(values, darkest, upper)
     smooth[~inside] = matrix
-    residual = min(noise, 0.55 * noise / sigma)
-    plateaus = [
-        _plateau(smooth, _each(ndimage.maximum_filter, smooth, side), 0.03 * contrast + chance * residual)
-        for side, chance in zip(_SQUARES, (2, 1.5, 1.2, 0.8), strict=True)
-    ]
-    wide, middles = plateaus[0]
-    fringed = wide < matrix - 0.55 * contrast and _is_fringed(smooth, middles, wide - 0.04 * contrast)
-    lowest = wide if fringed else min(level for level, _ in plateaus)
-    # Prefer the widest squares that agree, since chance darkens them least.
-    width = next(i for i, (level, _) in enumerate(plateaus) if level <= lowest + residual + 0.02 * contrast)
-    air, middles = plateaus[width]
-    source, follows = "pores", _air_shading(images[middles], shading[middles], contrast)
-    air -= follows * float(shading[middles].mean())
 
-    if outside is not None:
-        outside = (outside - middle) / unit
-        if air - outside > (0.3 if width < 2 else 0.05) * (matrix - outside):
-            air, source, follows = outside, "surroundings", 0
-    elif matrix - air <= 4.5 * spread + 1e-6 and dark_spread <= 1.35 * spread + 1e-6:
-        air, source, follows = matrix - max(12 * spread, 6 * noise, 0.01), "assumed", 0
-        air = min(air, matrix - (high - middle) / unit)
-    return Scale(float(middle + unit * air), float(middle + unit * matrix), unit * noise, source, follows)
+    air, source, follows = (
+        matrix - max(16 * float(upper - np.median(values)), 8 * noise, 0.01),
+        "assumed",
+        0.0,
+    )
+    resolved = False
+    if _has_pores(smooth, inside, darkest, matrix):
+        bright = min(max(matrix, float(np.quantile(values, 0.85))), matrix + 0.4 * (matrix - darkest))
+        matrix = max(matrix, _grain_level(raw, smooth, inside, darkest, bright))
+        contrast = matrix - darkest
+        # Shading is taken to scale the contrast, until the pores show otherwise.
+        smooth += shading * ((matrix - smooth) / np.float32(contrast)).clip(0, 1)
+        pores = find_air(raw, smooth, matrix, contrast, left)
+        shade = shading[pores.middles]
+        within = raw[pores.middles] + shade
+        slope = _air_shading(within, shade, contrast)
+        level = min(_mean(within - slope * shade), matrix - 0.3 * contrast)
+        # A few patches that barely stand out of the noise are clay.
+        if noise < 0.7 * (matrix - level) or np.mean(values < (level + matrix) / 2) > 0.1:
+            air, source, follows, resolved = level, "pores", slope, pores.side >= 5
+    if outside is not None and (outside := (outside - middle) / unit) < matrix:
+        lighter = (air - outside) / (matrix - outside)
+        if source == "assumed" or lighter > (0.3 if resolved else 0.05):
+            air, source, follows = outside, "surroundings", 0.0
+    return Scale(middle + unit * float(air), middle + unit * float(matrix), unit * noise, source, follows)
 
 
 def air_and_matrix(images: np.ndarray) -> tuple[float, float]:
     """The scale of loose slices (n, H, W) that hold nothing but soil."""
     some = images[:: max(1, images.size // 2_000_000)].astype(np.float32)
-    scale = find_scale(some, np.isfinite(some))
+    scale = find_scale(some[:, None], np.isfinite(some))
     return scale.air, scale.matrix

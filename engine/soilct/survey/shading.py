@@ -38,6 +38,13 @@ def _fit(terms: np.ndarray, values: np.ndarray) -> np.ndarray:
     return factors
 
 
+def _agreed_fit(terms: np.ndarray, values: np.ndarray, half: np.ndarray) -> np.ndarray:
+    """Fit two halves of the points, and shrink what they disagree on: that is patches in the soil."""
+    first, second = (_fit(terms[part], values[part]) for part in (half, ~half))
+    signal, error = (np.var(terms @ factors) for factors in (first + second, first - second))
+    return (first + second) / 2 * np.float32(max(0, 1 - 2 * error / (signal + 1e-12)))
+
+
 def _drift(z: np.ndarray, levels: np.ndarray, at: np.ndarray) -> np.ndarray:
     """The smooth part of the slices' matrix levels. Sudden changes are layers, and are left alone."""
     if len(z) < 8:
@@ -69,7 +76,8 @@ def find_shading(sample: Sample, outline: Outline | None, inside: np.ndarray) ->
     points = points[np.linspace(0, len(points) - 1, min(_POINTS, len(points))).astype(int)]
     at = np.unravel_index(points, inside.shape)
     terms = np.stack([np.ones(len(points), np.float32), *_terms(sample, outline, at)], axis=1)
-    factors = _fit(terms, grey[at] - level[at[0]])
+    block = max(inside.shape[1:]) // 10 + 1
+    factors = _agreed_fit(terms, grey[at] - level[at[0]], (at[1] // block + at[2] // block) % 2 == 0)
     everywhere = _terms(sample, outline, np.ix_(*map(np.arange, inside.shape)))
     cupping = sum(factor * term for factor, term in zip(factors[1:], everywhere, strict=True))
     shading = cupping + np.float32(_drift(sample.z[usable], levels(grey - cupping), sample.z))[:, None, None]

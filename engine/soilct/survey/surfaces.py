@@ -4,7 +4,6 @@ import numpy as np
 from scipy import ndimage
 
 from soilct.survey.sample import NODE_STEP, SOLID, Sample
-from soilct_kernels.backend import Array, array_module
 
 _FEWEST_SLICES = 8
 
@@ -56,13 +55,12 @@ def find_surfaces(sample: Sample, inside: np.ndarray, step: int, interior: bool)
         # Pores in the end slice are not a surface: that leaves a wide area bare.
         bare = ndimage.uniform_filter(np.float32(solid[0] | ~section), max(3, round(0.5 * radius))) < 0.02
         if cover[0] < 0.1 or bare.any():
-            margin = max(0.5, 0.01 * radius * pitch)
+            margin = 0.006 * radius * pitch - 0.7
             surfaces[end] = sign * (_surface(sign * sample.z[::sign], solid, section, radius, pitch) + margin)
     return surfaces
 
 
-def within_surfaces(clearance: Array, surfaces: Array, z: np.ndarray) -> Array:
+def within_surfaces(clearance: np.ndarray, surfaces: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Make the `clearance` at the nodes of slices `z` negative above the top and below the bottom."""
-    xp = array_module(clearance)
-    depth = xp.asarray(z.astype(np.float32))[:, None, None]
-    return xp.minimum(clearance, xp.minimum(depth - surfaces[0], surfaces[1] - depth))
+    depth = z.astype(np.float32)[:, None, None]
+    return np.minimum(clearance, np.minimum(depth - surfaces[0], surfaces[1] - depth))

@@ -39,7 +39,7 @@ def _drawn_nodes(mask: Volume, volume: Volume, sample: Sample, nodes: Nodes) -> 
             f"the core mask {mask.name} is {describe(mask.shape)}, but the scan is {describe(volume.shape)}. "
             "A mask has the scan's shape, or is one slice that holds for all"
         )
-    at = np.ix_(nodes.y.astype(int), nodes.x.astype(int))
+    at = np.ix_(*(nodes.positions(len(cells)).astype(int) for cells in sample.nodes))
     inside = np.stack(threads.map(lambda z: read_mask(mask, z, z + 1)[0][at], sample.z))
     if not inside.any():
         raise InputError(f"the core mask {mask.name} marks no soil, or too little to survey: soil is above 0")
@@ -113,8 +113,8 @@ def survey(
     sample = Sample.read(volume)
     if sample is None:
         raise InputError(f"{volume.name} is blank: no slice that was sampled has two different grey values")
-    y, x = ((at + 0.5) * sample.width - 0.5 for at in sample.nodes)
-    nodes, outline, fields = Nodes(sample.z, y, x), find_outline(sample), {}
+    nodes = Nodes(sample.z, (sample.width - 1) / 2, sampling.NODE_STEP * sample.width)
+    outline, fields = find_outline(sample), {}
     if isinstance(core, Volume):
         inside, shape = _drawn_nodes(core, volume, sample, nodes), {"kind": "mask"}
     else:

@@ -41,12 +41,6 @@ def _thickness(layers: np.ndarray) -> float:
     if soil < 4 * span:
         return 0
 
-    def end_of(change: np.ndarray, start: int) -> int:
-        """Where a change that is under way at `start` has died down."""
-        while start + 1 < soil and change[start + 1] > change[start]:
-            start += 1
-        return start + int(np.argmax(np.append(change[start:soil] < 0.5 * change[start], True)))
-
     def across(values: np.ndarray) -> np.ndarray:
         change = np.zeros_like(values)
         change[..., span:-span] = values[..., 2 * span :] - values[..., : -2 * span]
@@ -56,19 +50,19 @@ def _thickness(layers: np.ndarray) -> float:
     step = np.abs(np.median(across(layers), axis=0))[:soil]
     peaks = (step > 0.14) & (step == ndimage.maximum_filter1d(step, 2 * span + 1))
     faces = [depth for depth in np.flatnonzero(peaks) if depth > span + 1]
-    found = end_of(step, faces[-1]) if faces else 0
+    found = faces[-1] + 2 + 2 * (step[faces[-1]] > 0.8) if faces else 0
 
     # A wall with the grey of soil still lacks its pores, so the first of them mark its end.
-    spread = np.abs(layers - np.median(layers, axis=0)).mean(axis=0)
-    start = 2 + int(spread[2 : 3 * span].argmin())
-    uneven = (np.abs(layers - np.median(layers[:, start])) ** 2).clip(0, 0.5).mean(axis=0)
+    uneven = ((layers - np.median(layers, axis=0)) ** 2).clip(0, 0.5).mean(axis=0)
+    start = 5 + int(uneven[5 : 3 * span].argmin())
     uneven[:start] = uneven[start]
     typical = np.median(uneven[soil:])
     risen = np.flatnonzero(uneven[:soil] > uneven[start] + 0.3 * (typical - uneven[start]))
-    if typical > 1.8 * uneven[start] + 5e-4 and len(risen):
-        rise = across(uneven)
-        if rise[risen[0] : risen[0] + span].max() > 0.35 * (typical - uneven[start]):
-            found = max(found, min(end_of(rise, risen[0]), risen[0] + 2 * span))
+    noise = 1.48 * np.median(np.abs(layers[:, start] - np.median(layers[:, start])))
+    if uneven[start] < 2 * noise**2 + 1e-3 and typical > 1.8 * uneven[start] + 5e-4 and len(risen):
+        rise = across(uneven)[risen[0] : risen[0] + span]
+        if rise.max() > 0.35 * (typical - uneven[start]):
+            found = max(found, risen[0] + rise.argmax() + 1)
     return found / 2
 
 

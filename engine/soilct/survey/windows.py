@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy import ndimage
 
 from soilct.io.volume import Volume
 from soilct.survey.fields import Nodes
@@ -22,15 +23,18 @@ def _places(
     starts = [
         np.linspace(0, n - side, -(-n // side)).astype(int) for n, side in zip(shape[1:], sides, strict=True)
     ]
-    found = []
+    # The first and last slices lack a neighbour, and those near a surface are unlike the rest.
+    area = inside.sum(axis=(1, 2))
+    usable, found = area >= 0.5 * area.max(), []
+    if usable.sum() > 4:
+        usable[np.flatnonzero(usable)[[0, -1]]] = False
     for y, x in itertools.product(*starts):
         rows, columns = (
-            np.searchsorted(nodes.y, [y, y + sides[0]]),
-            np.searchsorted(nodes.x, [x, x + sides[1]]),
+            nodes.nearest(np.array(ends), 1 << 30) for ends in ((y, y + sides[0]), (x, x + sides[1]))
         )
-        box = grey[:, slice(*rows), slice(*columns)].reshape(len(grey), -1)
+        box = grey[:, rows[0] : rows[1] + 1, columns[0] : columns[1] + 1].reshape(len(grey), -1)
         darkness = np.sort(box, axis=1)[:, : max(1, box.shape[1] // 50)].mean(axis=1)
-        cover = np.isfinite(box).mean(axis=1)
+        cover = np.isfinite(box).mean(axis=1) * usable
         found += [(darkness[k], cover[k], k, y, x) for k in np.flatnonzero(cover)]
     best = max(cover for _, cover, *_ in found)
     found = sorted((place for place in found if place[1] >= 0.4 * best), key=lambda place: place[2:])
@@ -42,16 +46,20 @@ def _places(
 def read_windows(
     volume: Volume, sample: Sample, nodes: Nodes, inside: np.ndarray, shading: np.ndarray
 ) -> list[np.ndarray]:
-    """The windows' raw values as float32, which of them are soil, and their shading."""
+    """The windows' raw values as float32 with their neighbours in z, which of them are soil, and their shading."""
     places = _places(sample, nodes, inside, volume.shape)
 
     def cut(k: int) -> list[tuple[np.ndarray, ...]]:
-        image, windows = volume.read(sample.z[k], sample.z[k] + 1)[0], []
+        z, windows, soil = sample.z[k], [], ndimage.minimum_filter(inside[k], 3)
+        soil = soil if soil.sum() > 0.3 * inside[k].sum() else inside[k]
+        images = volume.read(z - 1, z + 2) if volume.contiguous and 0 < z < len(volume) - 1 else None
+        if images is None or not (np.ptp(images[:, ::16], axis=(1, 2)) > 0).all():
+            images = np.broadcast_to(volume.read(z, z + 1), (3, *volume.shape[1:]))
         for y, x in (place[1:] for place in places if place[0] == k):
-            raw = image[y : y + SIDE, x : x + SIDE].astype(np.float32)
-            at = y + np.arange(raw.shape[0]), x + np.arange(raw.shape[1])
-            soil, offsets = nodes.voxels(np.stack([inside[k], shading[k]]), *at)
-            windows.append((raw, (soil > 0.99) & (np.abs(raw) < 1e30), offsets))
+            raw = images[:, y : y + SIDE, x : x + SIDE].astype(np.float32)
+            spans = zip((y, x), raw.shape[1:], inside.shape[1:], strict=True)
+            at = np.ix_(*(nodes.nearest(start + np.arange(side), count) for start, side, count in spans))
+            windows.append((raw, soil[at] & (np.abs(raw) < 1e30).all(axis=0), shading[k][at]))
         return windows
 
     windows = itertools.chain.from_iterable(threads.map(cut, sorted({place[0] for place in places})))

@@ -1,6 +1,8 @@
 """Grey slices to phase labels, in tiles that leave no seams."""
 
 import copy
+import itertools
+import math
 import os
 from collections.abc import Callable
 
@@ -14,7 +16,8 @@ from soilct.unet.model import Model
 from soilct.unet.spec import ModelSpec
 from soilct.unet.tiles import Tile, plan_tiles
 from soilct_kernels import threads
-from soilct_kernels.backend import Array, array_module, on_device
+from soilct_kernels.backend import Array, array_module, on_device, to_host
+from soilct_kernels.cells import best_labels
 
 PRECISIONS = ("float32", "bfloat16", "float16")
 # Pixels in one call of the network on a GPU.
@@ -72,29 +75,34 @@ def as_tensor(images: Array) -> Tensor:
 class Segmenter:
     """A model made ready for slices of one shape on one device.
 
-    The tile and the batch are fixed by the slice shape, since rounding can depend on both.
+    Only the rows and columns in `window` are labelled. The tile and the batch are fixed by its shape,
+    since rounding can depend on both.
     """
 
-    def __init__(self, model: Model, device: str, slice_shape: tuple[int, ...]) -> None:
-        self.spec = model.spec
-        self.precision = precision_for(device)
+    def __init__(
+        self, model: Model, device: str, slice_shape: tuple[int, ...], window: tuple[slice, ...] = np.s_[:, :]
+    ) -> None:
+        self.spec, self.precision = model.spec, precision_for(device)
         self._dtype = getattr(torch, self.precision)
         self._network = copy.deepcopy(model.network).eval().requires_grad_(False).to(self._dtype)
-        self.tile_shape, self._tiles = plan_tiles(slice_shape, self.spec, device)
-        self.batch = min(16, max(1, _GPU_PIXELS // int(np.prod(self.tile_shape)))) if device == "cuda" else 1
+        self._window = slice(None), *window
+        shape = tuple(len(range(side)[part]) for side, part in zip(slice_shape, window, strict=True))
+        self.tile_shape, self._tiles = plan_tiles(shape, self.spec, device)
+        self.batch = min(16, max(1, _GPU_PIXELS // math.prod(self.tile_shape))) if device == "cuda" else 1
 
     def phases(self, grey: Array, mask: Array, lone: bool = False) -> Array:
         """Label the slices that `mask` covers, with 0 outside it. `grey` is as for `network_input`."""
-        xp = array_module(grey)
-        labels = xp.zeros(mask.shape, xp.uint8)
+        whole = array_module(grey).zeros(mask.shape, np.uint8)
+        grey, mask, labels = grey[self._window], mask[self._window], whole[self._window]
         margin = 0 if lone else 2 * self.spec.context
 
         def label_batch(first: int) -> None:
             batch = slice(first, first + self.batch)
-            if not mask[batch].any():
-                return
-            planes = _planes(grey[first : batch.stop + margin], self.spec, lone)
-            each(lambda tile: self._label_tile(planes, mask[batch], labels[batch], tile), self._tiles)
+            # A GPU is not asked, since waiting for its answer costs more than an empty batch.
+            tiles = [tile for tile in self._tiles if on_device(mask) or mask[batch, *tile.kept].any()]
+            if tiles:
+                planes = _planes(grey[first : batch.stop + margin], self.spec, lone)
+                each(lambda tile: self._label_tile(planes, mask[batch], labels[batch], tile), tiles)
 
         each: Callable = (lambda work, items: list(map(work, items))) if on_device(grey) else threads.map
         torch_threads = torch.get_num_threads()
@@ -102,24 +110,34 @@ class Segmenter:
             each(label_batch, range(0, len(mask), self.batch))
         finally:
             torch.set_num_threads(torch_threads)
+        return whole
+
+    def phases_of(self, own: slice, grey: Array, mask: Array, lone: bool = False) -> Array:
+        """Label the `own` slices of a stack, whose others are only context.
+
+        Past an end of the stack or a slice with no soil, the nearest slice with soil stands in.
+        """
+        xp, margin, high = array_module(grey), 0 if lone else self.spec.context, 0
+        labels = xp.zeros(mask[own].shape, np.uint8)
+        for has_soil, run in itertools.groupby(to_host(mask.any(axis=(1, 2))).tolist()):
+            low, high = high, high + len(list(run))
+            start, stop = max(low, own.start), min(high, own.stop)
+            if has_soil and start < stop:
+                seen = grey[start - margin : stop + margin]
+                if start - margin < low or stop + margin > high:
+                    seen = grey[xp.asarray(np.arange(start - margin, stop + margin).clip(low, high - 1))]
+                labels[start - own.start : stop - own.start] = self.phases(seen, mask[start:stop], lone)
         return labels
 
     def _label_tile(self, planes: list[Array], mask: Array, labels: Array, tile: Tile) -> None:
-        inside = mask[:, *tile.kept]
-        if not inside.any():
-            return
+        xp = array_module(mask)
         images = _interleave([plane[:, *tile.seen] for plane in planes], (self.batch, *self.tile_shape))
-        found = array_module(images).from_dlpack(self._classify(as_tensor(images)))
-        labels[:, *tile.kept] = found[: len(mask), *tile.kept_within] * inside
+        found = best_labels(xp.from_dlpack(self._scores(as_tensor(images))), self.spec.classes)
+        xp.multiply(found[: len(mask), *tile.kept_within], mask[:, *tile.kept], out=labels[:, *tile.kept])
 
-    def _classify(self, images: Tensor) -> Tensor:
+    def _scores(self, images: Tensor) -> Tensor:
         # One thread a tile scales better than threads within a layer, and always rounds alike.
         torch.set_num_threads(1)
         with torch.no_grad():
-            logits = self._network.to(images.device)(images.to(self._dtype)).contiguous()
-            best = logits[:, 0]
-            labels = torch.full_like(best, self.spec.classes[0], dtype=torch.uint8)
-            for index, phase in enumerate(self.spec.classes[1:], 1):
-                labels.masked_fill_(logits[:, index] > best, phase)
-                best = torch.maximum(best, logits[:, index])
-        return labels
+            cells = self._network.to(images.device).cells(images.to(self._dtype))
+            return cells.permute(0, 2, 3, 1).float().contiguous()

@@ -23,7 +23,8 @@ class Model:
     def new(cls, spec: ModelSpec) -> Self:
         """An untrained model, drawn from torch's global generator."""
         sizes = spec.channels, len(spec.classes)
-        network = PaperUNet(*sizes, spec.scale) if spec.architecture == "paper" else CompactUNet(*sizes)
+        paper = spec.architecture == "paper"
+        network = PaperUNet(*sizes, spec.scale) if paper else CompactUNet(*sizes, spec.widths)
         return cls(spec, network.to(memory_format=torch.channels_last))
 
     @classmethod

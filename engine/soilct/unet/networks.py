@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTHS = (32, 48, 64, 96)
-
 
 def _kaiming_start(network: nn.Module) -> None:
     for layer in network.modules():
@@ -19,18 +17,27 @@ def _rectified(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.
     return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, 1), nn.ReLU(inplace=True))
 
 
+def _add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add each coarse cell to the 2×2 fine ones under it, in one pass over channels-last memory."""
+    count, channels, height, width = coarse.shape
+    blocks = fine.permute(0, 2, 3, 1).reshape(count, height, 2, width, 2, channels)
+    addend = coarse.permute(0, 2, 3, 1)[:, :, None, :, None]
+    total = blocks + addend if torch.is_grad_enabled() else blocks.add_(addend)
+    return total.reshape(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
+
+
 class CompactUNet(nn.Module):
     """A UNet that never holds features at full resolution, where memory traffic would set the pace.
 
     The stem halves the image, and the head predicts the 2×2 pixels under each of its cells: channel
     `4 * class + 2 * row + column`. Skips are added, not concatenated. Nothing is normalised, so a
-    pixel's label depends only on what lies within 80 pixels of it.
+    pixel's label depends only on what lies within 64 pixels of it.
     """
 
-    def __init__(self, channels: int, classes: int) -> None:
+    def __init__(self, channels: int, classes: int, widths: tuple[int, ...]) -> None:
         super().__init__()
-        steps = list(zip(WIDTHS, WIDTHS[1:], strict=False))
-        top = WIDTHS[0]
+        steps = list(zip(widths, widths[1:], strict=False))
+        top = widths[0]
         self.stem = nn.Conv2d(channels, top, 4, 2, 1)
         self.first = _rectified(top, top)
         self.down = nn.ModuleList(
@@ -53,7 +60,7 @@ class CompactUNet(nn.Module):
             skips.append(features)
             features = down(features)
         for narrow, up in zip(self.narrow, self.up, strict=True):
-            features = up(functional.interpolate(narrow(features), scale_factor=2.0).add_(skips.pop()))
+            features = up(_add_doubled(skips.pop(), narrow(features)))
         return self.head(features)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -98,3 +105,7 @@ class PaperUNet(nn.Module):
             skip = skips.pop()
             features = up(torch.cat([skip, _resize(features, skip.shape[2:])], dim=1))
         return _resize(self.head(features), size)
+
+    def cells(self, images: Tensor) -> Tensor:
+        """Logits in the layout of `CompactUNet.cells`."""
+        return functional.pixel_unshuffle(self(images), 2)

@@ -22,7 +22,8 @@ class ModelSpec:
 
     `classes` holds the phase number of each logit. The input channels are the raw slice with `context`
     neighbours on each side, then its MMLFR image, as far as `inputs` names them. `corrected` is False for a
-    model that was trained on slices with their cupping and drift left in.
+    model that was trained on slices with their cupping and drift left in. `widths` are the channels at
+    each level of the compact network.
     """
 
     architecture: Literal["compact", "paper"] = "compact"
@@ -33,6 +34,7 @@ class ModelSpec:
     tiling: Literal["overlap", "paper"] = "overlap"
     scale: float = 1.0
     corrected: bool = True
+    widths: tuple[int, ...] = (32, 48, 64, 96)
     notes: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -41,6 +43,7 @@ class ModelSpec:
             "classes": len(set(self.classes)) == len(self.classes) > 1 and set(self.classes) <= set(PHASES),
             "context": self.context in range(9),
             "inputs": bool(self.inputs) and set(self.inputs) <= {"raw", "mmlfr"},
+            "widths": len(self.widths) == 4 and all(width in range(1, 513) for width in self.widths),
             "tiling": self.tiling in ("overlap", "paper"),
             "scale": self.scale == 1 or (self.architecture == "paper" and 0.1 <= self.scale < 1),
         }
@@ -72,8 +75,7 @@ def read_spec(path: str | Path | None = None) -> ModelSpec:
         version = fields.pop("format")
         if version == FORMAT:
             fields["mmlfr"] = vmd.MmlfrParameters(**fields["mmlfr"])
-            fields["classes"], fields["inputs"] = tuple(fields["classes"]), tuple(fields["inputs"])
-            return ModelSpec(**fields)
+            return ModelSpec(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
     except (SafetensorError, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a model written by `soilct train` ({error})") from error
     raise InputError(f"{path} has model format {version}; this release reads format {FORMAT}. Upgrade soilct")

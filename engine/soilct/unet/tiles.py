@@ -23,7 +23,7 @@ class Tile:
 def footprint(spec: ModelSpec) -> tuple[int, int]:
     """The network's coarsest stride, and how far a label looks, in pixels."""
     if spec.architecture == "compact":
-        return 16, 80
+        return 16, 64
     stride = 16 * round(1 / spec.scale)
     return stride, 8 * stride
 

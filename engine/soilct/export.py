@@ -40,7 +40,7 @@ class Stack:
 
 
 def export(
-    source: str,
+    source: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
     classes: Sequence[str] = (),

@@ -58,7 +58,7 @@ def test_truncated_slices_are_named(keep, suffix, options, tmp_path):
 STACKS = [name for name in FORMS if name.startswith(("stack", "Big", "OME", "ImageJ"))]
 
 
-@pytest.mark.parametrize("keep", [0, 0.001, 0.3, 0.9])
+@pytest.mark.parametrize("keep", [0, 0.001, 0.3, 0.5, 0.9])
 @pytest.mark.parametrize("form", [*STACKS, "GE", "Nikon", "npy"])
 def test_a_truncated_file_is_never_a_shorter_scan(form, keep, tmp_path):
     path = cut(FORMS[form](tmp_path, SCAN), keep)

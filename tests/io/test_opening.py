@@ -72,6 +72,15 @@ def in_colour(make):
     return lambda path, data: make(path, np.stack([data] * 3, axis=-1))
 
 
+def appended(count):
+    def make(path, data):
+        for z in range(0, len(data), count):
+            tifffile.imwrite(path / "core.tif", data[z : z + count].squeeze(), append=True)
+        return path / "core.tif"
+
+    return make
+
+
 FORMS = {
     "folder": folder(),
     "folder .TIFF with spaces and accents": folder("carotte é [2] {}.TIFF"),
@@ -97,6 +106,9 @@ FORMS = {
     "stack RGB": in_colour(stack(photometric="rgb")),
     "stack from libtiff": pillow_stack(compression="tiff_lzw"),
     "stack from Pillow": pillow_stack(),
+    "stack RGB tiled": in_colour(stack(photometric="rgb", tile=(16, 32), compression="lzw", predictor=True)),
+    "stack appended by slice": appended(1),
+    "stack appended in halves": appended(6),
     "BigTIFF": stack("core.btf", bigtiff=True, compression="zstd"),
     "OME-TIFF": stack("core.ome.tif", metadata={"axes": "ZYX"}),
     "OME-TIFF 5D": lambda path, data: stack("core.ome.tif", metadata={"axes": "TCZYX"})(

@@ -75,6 +75,11 @@ def calibrate(volume: Volume, tiff: Any) -> None:
         return
     volume.voxel_size, volume.voxel_size_source = size, source
     if not z and len(volume) > 1:
+        if tiff.is_imagej and tiff.pages.is_multipage:
+            volume.notes.append(
+                f"The stack states no slice spacing, which ImageJ shows as 1 {x[1]}. It is taken to equal "
+                "the pixel size; if it does not, pass --voxel-size."
+            )
         volume.voxel_size_source += (
             f" (pixels of {format_voxel_size(size[2:])}; slice spacing taken as equal)"
         )

@@ -17,13 +17,13 @@ def to_grey(image: np.ndarray, name: object) -> np.ndarray:
     return image[..., 0]
 
 
-def through_palette(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
-    """The values of an 8-bit image with a palette of (red, green, blue) rows.
+def palette_greys(palette: np.ndarray) -> np.ndarray | None:
+    """The value of each index of an 8-bit palette of (red, green, blue) rows; None if it is the index.
 
     Programs that shrink files list the greys in any order, so a grey palette holds the values. A coloured
-    or inverted one is a viewer's look-up table, and the values are the indices.
+    or inverted one is a viewer's look-up table.
     """
     greys, ramp = palette[:, 0], np.arange(256)
     if (palette != greys[:, None]).any() or any(np.array_equal(greys, each) for each in (ramp, ramp[::-1])):
-        return indices
-    return greys.take(indices, mode="clip")
+        return None
+    return greys

@@ -8,6 +8,7 @@ import math
 import os
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import IO, Any, Literal
 
 import imagecodecs
@@ -15,10 +16,11 @@ import numpy as np
 import tifffile
 
 from soilct.io.chunks import shares
+from soilct.io.colour import palette_greys, to_grey
 from soilct_kernels import threads
 
-# Size, bits, compression, photometric, fill order, samples, rows per strip, predictor, tiles, format, depth.
-_LAYOUT_TAGS = (256, 257, 258, 259, 262, 266, 277, 278, 317, 322, 323, 339, 32997)
+# Size, bits, compression, colours, fill order, samples, strips, planes, predictor, palette, tiles, format.
+_LAYOUT_TAGS = (256, 257, 258, 259, 262, 266, 277, 278, 284, 317, 320, 322, 323, 339, 32997)
 # The tags of the offsets and the lengths.
 _STRIPS, _TILES = (273, 279), (324, 325)
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
@@ -54,20 +56,42 @@ class Directories:
         entries = file.read(min(count, 1 << 16) * struct.calcsize(self._entry))
         return entries, struct.unpack(self._pointer, file.read(struct.calcsize(self._pointer)))[0]
 
+    def goes_on(self, file: IO[bytes], offset: int) -> bool:
+        """Tell whether the page at `offset` is not a whole, last one."""
+        try:
+            return self.entries(file, offset)[1] != 0
+        except struct.error:
+            return True
+
     def tags(self, file: IO[bytes], offset: int) -> tuple[Tags, int]:
         entries, following = self.entries(file, offset)
         return {entry[0]: entry[1:] for entry in struct.iter_unpack(self._entry, entries)}, following
 
-    def integers(self, file: IO[bytes], kind: int, count: int, value: bytes) -> tuple[int, ...]:
-        form = f"{self.order}{count}{_INTEGERS[kind]}"
-        if struct.calcsize(form) > len(value):
-            file.seek(min(struct.unpack(self._pointer, value)[0], 1 << 40))
-            value = file.read(struct.calcsize(form))
-        return struct.unpack_from(form, value)
+    def value(self, file: IO[bytes], kind: int, count: int, field: bytes) -> bytes:
+        """The bytes of an integer tag, which lie elsewhere if they do not fit its field."""
+        size = min(count, 1 << 22) * struct.calcsize(self.order + _INTEGERS[kind])
+        if size <= len(field):
+            return field[:size]
+        file.seek(min(struct.unpack(self._pointer, field)[0], 1 << 40))
+        return file.read(size)
+
+    def integers(self, file: IO[bytes], kind: int, count: int, field: bytes) -> tuple[int, ...]:
+        return struct.unpack(f"{self.order}{count}{_INTEGERS[kind]}", self.value(file, kind, count, field))
+
+    def layout(self, file: IO[bytes], tags: Tags) -> list[object]:
+        found = map(tags.get, _LAYOUT_TAGS)
+        return [self.value(file, *tag) if tag and tag[1] > 1 else tag for tag in found]
+
+
+def page_greys(page: Any) -> np.ndarray | None:
+    """The value of each index of a page with a palette; None if its voxels are their values."""
+    if page.photometric != 3 or page.dtype != np.uint8 or (palette := page.colormap) is None:
+        return None
+    return palette_greys((palette.T >> 8 * (palette.max() > 255)).astype(np.uint8))
 
 
 class PageReader:
-    """Reads pages like tifffile's `page`, if that is plain grey. Otherwise it declines them all."""
+    """Reads pages like tifffile's `page`, or declines them all if that one is unusual."""
 
     def __init__(self, page: Any, dtype: np.dtype) -> None:
         file = page.parent.filehandle
@@ -76,13 +100,14 @@ class PageReader:
         self._tiled, self._bytes = page.is_tiled, page.nbytes
         self._segment, self._count = page.chunks, len(page.dataoffsets)
         self._compression, self._predictor = int(page.compression), int(page.predictor)
-        grey = page.ndim == 2 and page.photometric in (0, 1) and page.fillorder == 1
-        whole = page.dtype == dtype and page.bitspersample == 8 * dtype.itemsize
+        self._shape = page.shape
+        grey = page.axes in ("YX", "YXS") and page.photometric < 4 and page_greys(page) is None
+        whole = page.dtype == dtype and page.bitspersample == 8 * dtype.itemsize and page.fillorder == 1
         coded = self._compression in _COMPRESSIONS and self._predictor in (1, 3 if dtype.kind == "f" else 2)
         self._layout = None
         if grey and whole and coded and self._count == math.prod(page.chunked):
-            tags = self._directories.tags(file, page.offset)[0]
-            self._layout = [tags.get(code) for code in _LAYOUT_TAGS]
+            with suppress(struct.error, KeyError):
+                self._layout = self._directories.layout(file, self._directories.tags(file, page.offset)[0])
 
     def locate(self, file: IO[bytes], offset: int | None = None) -> Segments | None:
         """Where the data of the page at `offset` lie. By default the file must hold just one slice."""
@@ -90,7 +115,7 @@ class PageReader:
             return None
         try:
             tags, following = self._directories.tags(file, offset or self._directories.first(file) or 1 << 40)
-            if [tags.get(code) for code in _LAYOUT_TAGS] != self._layout:
+            if self._directories.layout(file, tags) != self._layout:
                 return None
             places = [tags[code] for code in (_TILES if self._tiled else _STRIPS)]
             if any(count != self._count for _, count, _ in places):
@@ -112,21 +137,28 @@ class PageReader:
         segments = self.locate(file, offset)
         if segments is None:
             return False
+        image = out if out.shape == self._shape else np.empty(self._shape, out.dtype)
+        try:
+            self._decode(file, segments, image)
+            if image is not out:
+                out[...] = to_grey(image, "")
+        except (RuntimeError, ValueError):
+            return False
+        return True
+
+    def _decode(self, file: IO[bytes], segments: Segments, out: np.ndarray) -> None:
         if self._compression == 1 and not self._tiled:
             file.seek(segments[0][0])
-            whole = file.readinto(out.data) == out.nbytes  # type: ignore[attr-defined]
+            if file.readinto(out.data) != out.nbytes:  # type: ignore[attr-defined]
+                raise ValueError("the file has shrunk")
             self._finish(out)
-            return whole
+            return
         packed = []
         for start, length in segments:
             file.seek(start)
             packed.append(file.read(length))
         decode = self._tiles if self._tiled else self._strips
-        try:
-            threads.map(lambda indices: decode(packed, indices, out), shares(range(self._count)))
-        except (RuntimeError, ValueError):
-            return False
-        return True
+        threads.map(lambda indices: decode(packed, indices, out), shares(range(self._count)))
 
     def _strips(self, packed: list[bytes], indices: Sequence[int], out: np.ndarray) -> None:
         rows = self._segment[0]
@@ -135,7 +167,7 @@ class PageReader:
         self._finish(out[indices[0] * rows : (indices[-1] + 1) * rows])
 
     def _tiles(self, packed: list[bytes], indices: Sequence[int], out: np.ndarray) -> None:
-        tile, (rows, columns) = np.empty(self._segment, out.dtype), self._segment
+        tile, (rows, columns) = np.empty(self._segment, out.dtype), self._segment[:2]
         for index in indices:
             j, i = divmod(index, -(-out.shape[1] // columns))
             self._decompress(packed[index], tile)
@@ -153,9 +185,9 @@ class PageReader:
     def _finish(self, rows: np.ndarray) -> None:
         """Undo the byte order and the predictor. That of floats has a byte order of its own."""
         if self._predictor == 3:
-            rows[...] = imagecodecs.floatpred_decode(rows, axis=-1)
+            rows[...] = imagecodecs.floatpred_decode(rows, axis=1 - rows.ndim)
             return
         if not self._stored.isnative:
             rows.reshape(-1)[:] = rows.reshape(-1).view(self._stored)
         if self._predictor == 2:
-            imagecodecs.delta_decode(rows, axis=-1, out=rows)
+            imagecodecs.delta_decode(rows, axis=1 - rows.ndim, out=rows)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
 
 from soilct.errors import InputError
-from soilct.io.colour import through_palette, to_grey
+from soilct.io.colour import palette_greys, to_grey
 from soilct.io.volume import Layout, checked_shape, reading
 
 # By first bytes: the reader of the header, and the mark that ends a whole file.
@@ -50,7 +50,8 @@ def layout(path: Path) -> Layout:
 def read(path: Path) -> np.ndarray:
     with _opened(path) as (image, _):
         if image.mode == "P":
-            return through_palette(np.asarray(image), np.array(image.getpalette(), np.uint8).reshape(-1, 3))
+            greys = palette_greys(np.array(image.getpalette(), np.uint8).reshape(-1, 3))
+            return np.asarray(image) if greys is None else greys.take(np.asarray(image), mode="clip")
         # Pillow is slower at PNG, and cuts 16-bit RGB to 8 bits.
         pixels = imagecodecs.png_decode(path.read_bytes()) if image.format == "PNG" else np.asarray(image)
     if pixels.dtype == bool:

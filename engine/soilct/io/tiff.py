@@ -14,11 +14,11 @@ import tifffile
 from soilct.errors import InputError
 from soilct.io.calibration import calibrate
 from soilct.io.chunks import shares
-from soilct.io.colour import through_palette, to_grey
-from soilct.io.pages import Directories, PageReader
+from soilct.io.colour import to_grey
+from soilct.io.pages import Directories, PageReader, page_greys
 from soilct.io.raw import RawVolume
 from soilct.io.series import FORMATS
-from soilct.io.volume import Layout, Volume, checked_shape, grey_dtype, reading
+from soilct.io.volume import Layout, Volume, checked_shape, describe, grey_dtype, reading
 from soilct_kernels import threads
 
 SUFFIXES = tuple(suffix for suffix, kind in FORMATS.items() if kind == "TIFF")
@@ -33,6 +33,11 @@ def open_tiff(path: Path) -> Iterator[Any]:
         if not tiff.pages:
             raise InputError(f"{path} is truncated: it holds no image.")
         yield tiff
+
+
+def _page_at(tiff: Any, offset: int) -> Any:
+    tiff.filehandle.seek(offset)
+    return tifffile.TiffPage(tiff, index=1)
 
 
 def page_layout(page: Any, name: object) -> Layout:
@@ -54,34 +59,47 @@ def read_page(page: Any, out: np.ndarray, name: object) -> None:
         image = page.asarray(maxworkers=threads.available())
         planes = np.moveaxis(image, 0, -1) if page.axes[0] == "S" else image
         out[...] = image if image.ndim == 2 else to_grey(planes, name)
-    if page.photometric == 3 and out.dtype == np.uint8 and (palette := page.colormap) is not None:
-        out[...] = through_palette(out, (palette.T >> 8 * (palette.max() > 255)).astype(np.uint8))
+    if (greys := page_greys(page)) is not None:
+        out[...] = greys.take(out, mode="clip")
 
 
-def declared_slices(tiff: Any) -> int:
-    """How many slices ImageJ's or tifffile's description promises; 1 if there is none."""
+def _declared_sides(tiff: Any) -> list[int]:
+    """The lengths of the axes before y, as the file's description promises them."""
     first = tiff.pages.first
+    if tiff.is_ome:
+        return list(tiff.series[0].shape[: -first.ndim])
     if tiff.is_imagej:
-        return int(tiff.imagej_metadata.get("images", 1))
+        described = tiff.imagej_metadata
+        sides = [int(described.get(axis, 1)) for axis in ("frames", "slices", "channels")]
+        return sides if math.prod(sides) == described.get("images") else [int(described.get("images", 1))]
     if first.shaped_description:
         shape = tifffile.tifffile.shaped_description_metadata(first.shaped_description)["shape"]
-        return math.prod(shape) // first.size
-    return 1
+        depth = math.prod(shape) // first.size
+        return shape[: -first.ndim] if math.prod(shape[: -first.ndim]) == depth else [depth]
+    return []
 
 
 def holds_unlisted(tiff: Any) -> bool:
     """Tell whether slices follow the only page entry, as in ImageJ's stacks over 4 GB."""
-    first, declared = tiff.pages.first, declared_slices(tiff)
-    room = tiff.filehandle.size - first.dataoffsets[0]
-    return (
-        declared > 1 and not tiff.pages.is_multipage and _is_plain(first) and declared * first.nbytes <= room
-    )
+    if tiff.is_ome or tiff.pages.is_multipage:
+        return False
+    return (depth := math.prod(_declared_sides(tiff))) > 1 and _run_start(tiff, depth) is not None
 
 
-def _is_plain(page: Any) -> bool:
-    """Tell whether the bytes of a page are its voxels."""
-    stored = page.is_contiguous and page.predictor == 1 and page.fillorder == 1
-    return stored and page.samplesperpixel == 1 and page.dtype == grey_dtype(page.dtype, "")
+def _run_start(tiff: Any, depth: int) -> int | None:
+    """Where the voxels start, if the file holds just these slices, unencoded and one after another."""
+    first = tiff.pages.first
+    stored = first.is_contiguous and first.predictor == 1 and first.fillorder == 1
+    grey = first.samplesperpixel == 1 and first.dtype == grey_dtype(first.dtype, "")
+    if not (stored and grey and page_greys(first) is None):
+        return None
+    if first.dataoffsets[0] + depth * first.nbytes > tiff.filehandle.size:
+        return None
+    series, *others = tiff.series
+    # Where more was appended and then cut off, the last whole page still points to it.
+    if not tiff.is_imagej and Directories(tiff.filehandle).goes_on(tiff.filehandle, tiff.pages[-1].offset):
+        return None
+    return series.dataoffset if not others and series.size == depth * first.size else None
 
 
 class PagedVolume(Volume):
@@ -110,8 +128,7 @@ class PagedVolume(Volume):
                     continue
                 tiff = tiff or stack.enter_context(open_tiff(self.paths[0]))
                 with reading(name := f"{self.name}, page {z + 1},"):
-                    tiff.filehandle.seek(offset)
-                    page = tifffile.TiffPage(tiff, index=z)
+                    page = _page_at(tiff, offset)
                     self.require(page_layout(page, name), name, "the first page")
                     if out is not None:
                         read_page(page, out[i], name)
@@ -149,42 +166,29 @@ def open_stack(path: Path) -> Volume:
     return volume
 
 
-def _series_depth(tiff: Any, path: Path) -> int:
-    """The length of the one axis beside y and x, whatever it is called: few writers say that it is z."""
-    if tiff.is_ome and len(tiff.series) > 1:
-        raise InputError(f"{path} holds {len(tiff.series)} images. Save the one to analyse by itself.")
-    series = tiff.series[0]
-    depths = [side for side in series.shape[: -tiff.pages.first.ndim] if side > 1]
-    if len(depths) > 1:
-        raise InputError(f"{path} has axes {series.axes} {series.shape}. Expected one channel and one time.")
-    return math.prod(depths)
-
-
 def _stack(tiff: Any, path: Path) -> Volume:
     first = tiff.pages.first
-    (shape, dtype), declared = page_layout(first, path), declared_slices(tiff)
-    checked_shape((max(declared, 1), *shape), path)
-    offsets, unlisted = _page_offsets(tiff, path), holds_unlisted(tiff)
-    if declared > len(offsets) and not unlisted:
-        raise InputError(f"{path} is truncated: it should hold {declared} slices.")
-    if declared > 1 or tiff.is_ome:
-        depth = _series_depth(tiff, path)
-        if tiff.is_ome and depth > len(offsets):
-            raise InputError(
-                f"{path} holds {len(offsets)} of its {depth} slices. If the others are in files beside it, "
-                "give their folder; otherwise it is truncated."
-            )
-        whole = unlisted or (depth == len(offsets) and first.photometric != 3)
-        if whole and _is_plain(first) and (start := tiff.series[0].dataoffset) is not None:
-            return RawVolume(path, (depth, *shape), dtype.newbyteorder(tiff.byteorder), start)
+    (shape, dtype), sides = page_layout(first, path), _declared_sides(tiff)
+    if tiff.is_ome and len(tiff.series) > 1:
+        raise InputError(f"{path} holds {len(tiff.series)} images. Save the one to analyse by itself.")
+    # The one axis beside y and x is z, whatever it is called: few writers name it.
+    if sum(side > 1 for side in sides) > 1:
+        raise InputError(f"{path} is {describe((*sides, *shape))}. Expected one channel and one time point.")
+    depth = checked_shape((max(math.prod(sides), 1), *shape), path)[0]
+    if depth > 1 and (start := _run_start(tiff, depth)) is not None:
+        return RawVolume(path, (depth, *shape), dtype.newbyteorder(tiff.byteorder), start)
+    offsets = _page_offsets(tiff, path)
+    if depth > len(offsets):
+        beside = " If the others are in files beside it, give their folder." * tiff.is_ome
+        raise InputError(f"{path} is truncated: it holds fewer than its {depth} slices.{beside}")
     if len(offsets) == 1 and first.axes == "SYX" and (tiff.is_shaped or first.photometric != 2):
         planes = PlanarVolume(path, first.shape, dtype, [path])
         if first.photometric != 2 or not planes.is_one_image():
             planes.notes.append(f"The {len(planes)} planes of its one page are read as slices.")
             return planes
-    if len(offsets) > 1 and (first.is_reduced or tiff.pages[len(offsets) - 1].aspage().is_reduced):
+    if len(offsets) > 1 and (first.is_reduced or _page_at(tiff, offsets[-1]).is_reduced):
         # Thumbnails and the levels of a pyramid. Some writers mark every page as one.
-        pages = [page.aspage() for page in tiff.pages]
+        pages = [_page_at(tiff, offset) for offset in offsets]
         full = [page for page in pages if not page.is_reduced] or pages
         first, offsets = full[0], [page.offset for page in full]
     return PagedVolume(path, first, offsets)

@@ -6,7 +6,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -56,10 +56,19 @@ def choose_caches() -> None:
             os.environ[variable] = str(_private_folder() / variable.lower())
 
 
+def _glibc(name: str) -> Callable[..., int] | None:
+    return getattr(ctypes.CDLL(None), name, None) if sys.platform == "linux" else None
+
+
+def release_memory() -> None:
+    """Hand freed blocks back to the system, since the next pass needs other sizes."""
+    if trim := _glibc("malloc_trim"):
+        trim(ctypes.c_size_t(0))
+
+
 def recycle_memory() -> None:
     """Keep freed blocks in the process. Otherwise glibc unmaps each activation and faults it in again."""
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
-    if mallopt is not None:
+    if mallopt := _glibc("mallopt"):
         mallopt(_M_MMAP_THRESHOLD, _RECYCLED_BLOCK)
         mallopt(_M_TRIM_THRESHOLD, _RECYCLED_BYTES)
         mallopt(_M_TOP_PAD, 16 << 20)
@@ -97,7 +106,9 @@ def taken_over() -> Iterator[None]:
     choose_caches()
     recycle_memory()
     # Importing torch and numba makes a million objects, and no garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
+    # After each kernel, a computing thread must win the interpreter back from importing or writing ones.
+    sys.setswitchinterval(0.0005)
     for number in (signal.SIGINT, signal.SIGTERM):
         # A shell starts background jobs with SIGINT ignored, and means it.
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from soilct import device as devices
+from soilct import process
 from soilct.errors import InputError
 from soilct.runner import allocation, cluster
 
 # What a process holds before any voxel: Python, NumPy, zarr, numba's compiler and the allocator's slack.
 BASE_BYTES = 330_000_000
+# Of that, what it may hold by the time that a job is planned.
+_FRESH_BYTES = 140_000_000
 _DASK_BYTES = 60_000_000
 _CUDA_BYTES = 900_000_000
 # The client of a local cluster also surveys the scan and writes the report.
@@ -58,6 +61,8 @@ def local_crew(device: str | None, max_memory: str | float | None, workers: int 
     """Share this machine's allocation among `workers` processes."""
     if workers is not None and (isinstance(workers, bool) or not isinstance(workers, int) or workers < 1):
         raise InputError(f"--workers must be a whole number of at least 1, not {workers!r}")
+    process.release_memory()
+    held = max(allocation.resident() - _FRESH_BYTES, 0)
     chosen = devices.choose(device)
     asked = devices.parse(device)
     why = "as asked" if asked != "auto" else f"auto: {devices.why_no_gpu() or 'a GPU was found'}"
@@ -70,7 +75,7 @@ def local_crew(device: str | None, max_memory: str | float | None, workers: int 
     gpu_memory = devices.total_memory() if chosen == "cuda" else None
     if workers is None:
         # A caller's own arrays count too. Steps of 100 MB keep the budget the same between attempts.
-        idle = max(_idle(chosen, False), -(-allocation.resident() // 10**8) * 10**8)
+        idle = _idle(chosen, False) + -(-held // 10**8) * 10**8
         return Crew(chosen, why, 0, cores, limit, idle, limit, source, gpu_memory)
     cluster.require_dask()
     if chosen == "cuda" and workers > devices.count():

@@ -37,7 +37,7 @@ def describe(source: Any, **options: Any) -> Iterator[tuple[str, str]]:
     plan, leanest = plan_run(request, crew), plan_run(request, replace(crew, memory=0))
     yield "runs on", crew.describe()
     expected, least = (show_bytes(crew.limit_for(each.memory)) for each in (plan, leanest))
-    yield "memory", f"at most {expected} to label it; the least that works is --max-memory {least}"
+    yield "memory", f"at most {expected}; the least that works is --max-memory {least}"
     yield "disk", f"up to about {show_bytes(plan.disk)}"
     try:
         require_memory(plan.memory, crew, volume)

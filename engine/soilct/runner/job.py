@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from soilct import device as devices
+from soilct import process
 from soilct.errors import InputError, RunError
 from soilct.io.paths import remove
 from soilct.io.store import COARSEST_SIDE, Store, slab_depth
@@ -163,6 +164,7 @@ class Job:
                     workers.distribute(steps, todo, overlap, self.crew.threads, advance)
         finally:
             self._add_seconds("busy_seconds", {f"{name}.{step}": s for step, s in steps.seconds.items()})
+        process.release_memory()
         self.folder.save()
         return records
 

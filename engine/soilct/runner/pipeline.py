@@ -141,8 +141,10 @@ class _Run:
         job, spec = self.job, self.settings.spec
         if spec and not job.crew.workers:
             _load_network_meanwhile()
-        model = {"model": {"path": str(self.settings.model), **asdict(spec)}} if spec else {}
-        job.folder.save(input=describe_input(self.volume), **model)
+        if spec:
+            fields = {name: value for name, value in asdict(spec).items() if name != "notes"}
+            job.folder.state["model"] = {"path": str(self.settings.model), **fields}
+        job.folder.save(input=describe_input(self.volume))
         for note in self.volume.notes:
             job.say(note)
 

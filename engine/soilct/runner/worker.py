@@ -29,6 +29,8 @@ def _prepare() -> None:
 @functools.lru_cache(maxsize=1)
 def _load(payload: bytes) -> Any:
     """Unpickle what the client sent once per pass, so that a task can keep its network loaded."""
+    _load.cache_clear()
+    process.release_memory()
     return pickle.loads(payload)
 
 

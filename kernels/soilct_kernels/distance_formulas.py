@@ -22,7 +22,7 @@ def uncovered(square: Whole, neighbour: Whole, weight: Whole) -> Whole:
 
 def axis_cost(square: Whole, low: Whole, high: Whole, weight: Whole) -> Whole:
     """The squared offset of a box from a sphere's centre along one axis, or `square` if the box is empty."""
-    offset = max(max(low, -high), int32(0))
+    offset = max(low, int32(0)) + min(high, int32(0))
     return int32(weight * offset * offset) if low <= high else int32(square)
 
 

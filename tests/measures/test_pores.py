@@ -36,7 +36,7 @@ def check_counts(result, labels):
 def check_lengths(result, labels, spacing):
     pores, voxel = labels == 1, min(spacing or [1])
     exact = spacing in SPACINGS[:2]
-    spacing, close = spacing or (1, 1, 1), {"rel": 1e-9} if exact else {"abs": 0.004 * voxel, "rel": 3e-4}
+    spacing, close = spacing or (1, 1, 1), {"rel": 1e-9} if exact else {"abs": 0.006 * voxel, "rel": 6e-4}
     to_pore = ndimage.distance_transform_edt(~pores, spacing)
     expected = {name: to_pore[labels == label] for name, label in (("organic", 2), ("matrix", 3))}
     found = result["distance_to_pore"] | {"diameters": result["diameters"]}

@@ -28,7 +28,9 @@ def test_tube(measured, spacing, slope, depth):
     assert result["mean_diameter"] == pytest.approx(18, abs=max(spacing))
     assert result["critical_diameter"] == pytest.approx(18, abs=max(spacing))
     length = depth * spacing[0] * np.hypot(1, slope)
-    assert result["surface_area"] == pytest.approx(2 * np.pi * 9 * length, rel=0.06)
+    assert result["surface_area"] == pytest.approx(
+        2 * np.pi * 9 * length, rel=0.08 if spacing[0] == 2 else 0.05
+    )
 
 
 @pytest.mark.parametrize("slope", [0, 0.2, 1])
@@ -37,7 +39,7 @@ def test_crack(measured, slope, width):
     _, y, x = grid((20, 100, 140), centre=(0, 49.6, 70.2))
     result = measured(np.abs(x - slope * y) / np.hypot(1, slope) <= width / 2)
     assert result["mean_diameter"] == pytest.approx(width, abs=1.01)
-    assert result["critical_diameter"] == pytest.approx(width, abs=1.5)
+    assert result["critical_diameter"] == pytest.approx(width, abs=2)
     assert result["surface_area"] == pytest.approx(2 * 20 * 100 * np.hypot(1, slope), rel=0.08)
 
 

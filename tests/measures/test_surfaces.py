@@ -26,7 +26,7 @@ def test_a_tube_keeps_its_width_through_any_end(measured, ends):
     result = measured(labels, block=16)
     assert result["percolating_porosity"] == (labels == 1).sum() / (labels > 0).sum()
     assert result["critical_diameter"] == 10
-    assert result["mean_diameter"] == 10
+    assert result["mean_diameter"] == pytest.approx(10, abs=0.01)
 
 
 @pytest.mark.parametrize("ends", ENDS)

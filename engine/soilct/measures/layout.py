@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-_CHUNK_VOXELS, _BLOCK_VOXELS = 1 << 20, 1 << 24
+_CHUNK_VOXELS, _BLOCK_VOXELS, _MOST_BLOCK_VOXELS = 1 << 20, 1 << 24, 3 << 27
 _USUAL_BLOCK, _LEAST_BLOCK = 64, 4
 # Peak bytes for each voxel of a block beside its squared distance, of a thread's chunk, and of one slice.
 _BLOCK_BYTES, _CHUNK_BYTES, _SLICE_BYTES = 2, 24, 16
@@ -24,7 +24,7 @@ def _padded_area(shape: tuple[int, ...]) -> int:
 
 @dataclass(frozen=True)
 class Layout:
-    """A task takes a `block` of slices, and each of its `threads` a chunk at a time. Neither changes a result.
+    """A task takes a `block` of slices, and each of its `threads` a chunk at a time. Results stay the same.
 
     Blocks and chunks are powers of two, so the number of blocks tells how a volume was cut.
     """
@@ -36,8 +36,10 @@ class Layout:
     @classmethod
     def fitting(cls, shape: tuple[int, int, int], budget: int, threads: int, square_bytes: int) -> "Layout":
         """Choose the most threads, then the deepest blocks, that fit the budget; else the leanest layout."""
+        usual = min(_USUAL_BLOCK, max(_slices(_MOST_BLOCK_VOXELS, shape), _LEAST_BLOCK))
+        deepest = min(max(_slices(_BLOCK_VOXELS, shape), usual), 1 << (shape[0] - 1).bit_length())
         for count in range(threads, 0, -1):
-            block = min(max(_slices(_BLOCK_VOXELS, shape), _USUAL_BLOCK), 1 << (shape[0] - 1).bit_length())
+            block = deepest
             while True:
                 layout = cls(shape, block, count)
                 if layout.memory(square_bytes) <= budget:

@@ -15,7 +15,7 @@ __device__ int uncovered(int square, int neighbour, int weight) {
 }
 
 __device__ int axis_cost(int square, int low, int high, int weight) {
-  int offset = (max((max(low, (-high))), 0));
+  int offset = ((max(low, 0)) + (min(high, 0)));
   return (((long long)(low) <= (long long)(high)) ? ((weight * offset) * offset) : square);
 }
 

@@ -37,6 +37,9 @@ __device__ inline void raise_level(u16* levels, i64 at, u32 level) {
 // At least the most steps whose weighted square is at most `room`.
 __device__ inline int steps_within(int room, int weight) { return int(sqrtf(float(room) / weight) + 0.01f); }
 
+// In floats, since CUDA 13.0 drops a negation when it fuses two integer maxima.
+__device__ inline int first_step(float low, float reach, float edge) { return int(fmaxf(low, -fminf(reach, edge))); }
+
 KERNEL(256) paint(u16* levels, const u8* listed, const u16* own, int n, int first, int depth, int height, int stride,
                   int wz, int wy, int wx) {
   i64 index = thread_index() / 32;
@@ -44,12 +47,12 @@ KERNEL(256) paint(u16* levels, const u8* listed, const u16* own, int n, int firs
   Sphere s = ((const Sphere*)listed)[index];
   int x = s.at % stride, y = s.at / stride % height, z = s.at / stride / height + first;
   int slices = steps_within(s.square, wz), last = min(min(int(s.high[0]), slices), depth - 1 - z);
-  for (int dz = max(max(int(s.low[0]), -slices), -z) + int(blockIdx.y); dz <= last; dz += gridDim.y) {
+  for (int dz = first_step(s.low[0], slices, z) + int(blockIdx.y); dz <= last; dz += gridDim.y) {
     int room = s.square - 1 - wz * dz * dz;
     if (room < 0) continue;
     int ry = steps_within(room, wy), rx = steps_within(room, wx);
-    int y0 = max(max(int(s.low[1]), -ry), -y), rows = min(min(int(s.high[1]), ry), height - 1 - y) - y0 + 1;
-    int x0 = max(max(int(s.low[2]), -rx), -x), columns = min(min(int(s.high[2]), rx), stride - 1 - x) - x0 + 1;
+    int y0 = first_step(s.low[1], ry, y), rows = min(min(int(s.high[1]), ry), height - 1 - y) - y0 + 1;
+    int x0 = first_step(s.low[2], rx, x), columns = min(min(int(s.high[2]), rx), stride - 1 - x) - x0 + 1;
     for (int cell = threadIdx.x % 32; columns > 0 && cell < rows * columns; cell += 32) {
       int dy = y0 + cell / columns, dx = x0 + cell % columns;
       if (wy * dy * dy + wx * dx * dx <= room)

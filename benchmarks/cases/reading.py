@@ -186,6 +186,6 @@ def _writing(folder: Path, scan: np.ndarray, repeats: int) -> Table:
 
 
 def run(quick: bool) -> list[Table]:
-    scan, repeats = (_scan(64, 384), 3) if quick else (_scan(64, 1280), 5)
+    scan, repeats = (_scan(64, 384), 3) if quick else (_scan(64, 1024), 5)
     with tempfile.TemporaryDirectory() as folder:
         return [_reading(Path(folder), scan, repeats), _writing(Path(folder), scan, repeats)]

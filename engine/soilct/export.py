@@ -12,9 +12,10 @@ from soilct.errors import InputError, RunError
 from soilct.io import imagej, tiff
 from soilct.io.calibration import SOFTWARE
 from soilct.io.opening import open_volume
-from soilct.io.paths import check_output
+from soilct.io.paths import check_output, remove_partial
 from soilct.io.series import listed
 from soilct.io.volume import Volume
+from soilct.report.meshes import MESHES, write_meshes
 from soilct.runner.allocation import show_bytes
 from soilct.runner.folder import absolute, check_finished, read_state
 from soilct.runner.progress import Progress
@@ -53,49 +54,48 @@ def export(
     """Write into the folder `out`, or write the one stack `out` if it is named as a TIFF."""
     run, target = Path(source).expanduser().absolute(), absolute(out)
     is_run = (read_state(run) or {}).get("command") == "run"
-    if is_run:
-        check_finished(run)
-        volumes = {name: open_volume(run / f"{name}.ome.zarr", **opening) for name in STORES}
-        volumes["phases"].paths.append(run)
-    else:
-        volume = open_volume(source, **opening)
-        volumes = {Path(volume.name).name.partition(".")[0] or "scan": volume}
-    stacks = dict(_class(name, volumes) for name in classes) or {
-        name: Stack(one) for name, one in volumes.items()
-    }
-    meshes = []
+    volumes = _run_volumes(run, opening) if is_run else _one_volume(source, opening)
+    stacks = {name: Stack(volume) for name, volume in volumes.items()}
+    if classes:
+        stacks = dict(_class(name, volumes) for name in classes)
+    for volume in volumes.values():
+        check_output(target, volume)
+        volume.check()
+    meshes: list[str] = []
     if target.suffix.lower() in tiff.SUFFIXES:
-        if len(stacks) > 1 and classes:
+        if classes and len(stacks) > 1:
             raise InputError(f"{target.name} can hold one class. For several, give a folder.")
         files, folder = {target: next(iter(stacks.values()))}, target.parent
     else:
         files, folder = {target / f"{name}.tif": stack for name, stack in stacks.items()}, target
-        meshes = (
-            _meshes(list(stacks) if classes else DEFAULT_MESHES, mesh_step, opening)
-            if is_run and not no_meshes
-            else []
-        )
         _require_own_folder(target)
-    for volume in volumes.values():
-        check_output(target, volume)
-        volume.check()
-    _require_room(
-        [*files, *(folder / f"{name}.ply" for name in meshes)],
-        sum(stack.bytes for stack in files.values()),
-        overwrite,
-    )
+        if is_run and not no_meshes:
+            meshes = _meshes(list(stacks) if classes else DEFAULT_MESHES, mesh_step, opening)
+    _require_free_names([*files, *(folder / f"{name}.ply" for name in meshes)], overwrite)
+    _require_disk(files)
     progress = Progress(not quiet)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, stack in files.items():
             _write(path, stack, progress)
         if meshes:
-            from soilct.report.meshes import write_meshes
-
             for mesh in write_meshes(run, folder, meshes, mesh_step):
                 progress.say(str(mesh))
     except OSError as error:
         raise RunError(f"Could not write to {folder}: {error.strerror}.") from error
+
+
+def _run_volumes(run: Path, opening: dict[str, Any]) -> dict[str, Volume]:
+    check_finished(run)
+    volumes = {name: open_volume(run / f"{name}.ome.zarr", **opening) for name in STORES}
+    for volume in volumes.values():
+        volume.paths.append(run)
+    return volumes
+
+
+def _one_volume(source: str | os.PathLike[str], opening: dict[str, Any]) -> dict[str, Volume]:
+    volume = open_volume(source, **opening)
+    return {Path(volume.name).name.partition(".")[0] or "scan": volume}
 
 
 def _class(wanted: str, volumes: dict[str, Volume]) -> tuple[str, Stack]:
@@ -120,8 +120,6 @@ def _class(wanted: str, volumes: dict[str, Volume]) -> tuple[str, Stack]:
 
 
 def _meshes(names: Sequence[str], step: int | None, opening: dict[str, Any]) -> list[str]:
-    from soilct.report.meshes import MESHES
-
     if step is not None and (step < 1 or step & (step - 1)):
         raise InputError(f"--mesh-step must be a power of two (1, 2, 4 ...), not {step}.")
     meshes = [name for name in names if name in MESHES]
@@ -151,7 +149,7 @@ def _require_own_folder(folder: Path) -> None:
             raise InputError(f"{folder} holds {path.name}, which is no export. Give a new or empty folder.")
 
 
-def _require_room(paths: list[Path], size: int, overwrite: bool) -> None:
+def _require_free_names(paths: list[Path], overwrite: bool) -> None:
     taken = [path for path in paths if os.path.lexists(path)]
     if foreign := [str(path) for path in taken if not _is_export(path)]:
         raise InputError(f"soilct did not write {listed(foreign)}. Choose another name.")
@@ -159,9 +157,15 @@ def _require_room(paths: list[Path], size: int, overwrite: bool) -> None:
         raise InputError(
             f"Already there: {listed(map(str, taken))}. Choose another name, or pass --overwrite."
         )
-    existing = next(folder for folder in paths[0].parents if folder.exists())
+
+
+def _require_disk(files: dict[Path, Stack]) -> None:
+    size = sum(stack.bytes for stack in files.values())
+    existing = next(folder for folder in next(iter(files)).parents if folder.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"Cannot write to {existing}.")
+    for path in files:
+        remove_partial(path)
     if size > (free := shutil.disk_usage(existing).free):
         raise InputError(f"The stacks need {show_bytes(size)}, but {existing} has {show_bytes(free)} free.")
 

@@ -184,6 +184,35 @@ def test_opening_and_reading_a_slice_do_not_load_the_scan(form, tmp_path):
     assert peak < data.nbytes / 6
 
 
+@pytest.mark.parametrize(
+    "form", ["folder", "folder lzw", "folder RGB", "folder PNG", "stack tiled", "zarr 3"]
+)
+def test_reading_stays_within_its_estimate(form, tmp_path):
+    data = np.random.default_rng(0).integers(0, 4096, (8, 400, 400), np.uint16)
+    volume = open_volume((array(chunks=(5, 200, 200)) if "zarr" in form else FORMS[form])(tmp_path, data))
+    volume.read(0, 1, out=data)
+    with threads.limit(2):
+        tracemalloc.start()
+        volume.read(1, 7, out=data)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < volume.read_memory + 200_000
+
+
+def test_an_ome_tiff_with_a_file_for_each_slice(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" PlaneCount="1"><UUID FileName="s{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
+        for z in range(12)
+    )
+    pixels = 'DimensionOrder="XYZCT" Type="uint16" SizeX="50" SizeY="40" SizeZ="12" SizeC="1" SizeT="1"'
+    sizes = 'PhysicalSizeX="32" PhysicalSizeY="32" PhysicalSizeZ="64"'
+    for z, image in enumerate(SCAN):
+        xml = f'<OME UUID="urn:uuid:{z}"><Image><Pixels {pixels} {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"s{z}.ome.tif", image, description=xml, metadata=None)
+    assert np.array_equal(open_volume(tmp_path), SCAN) and open_volume(tmp_path).voxel_size == (64, 32, 32)
+    assert "give their folder" in open_volume(tmp_path / "s0.ome.tif").notes[0]
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32", "uint32", "float32", "float64"])
 @pytest.mark.parametrize(
     "form",

@@ -4,6 +4,7 @@ import pickle
 import resource
 import signal
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,8 +42,9 @@ def test_stores_are_valid_and_open_in_other_readers(data, legend, size, tmp_path
     assert images[2].scale["x"] == 4 * images[0].scale["x"]
     for level in range(3):
         assert np.array_equal(zarr.open_array(tmp_path / str(level))[:], store.read(0, 99, level))
-    volume = open_volume(tmp_path)
-    assert (volume.voxel_size, volume.legend) == (size, legend) and np.array_equal(volume[:], data)
+    for volume in map(open_volume, (tmp_path, tmp_path / "0")):
+        assert (volume.voxel_size, volume.legend) == (size, legend) and np.array_equal(volume[:], data)
+    assert np.array_equal(open_volume(tmp_path / "1"), store.read(0, 99, 1))
 
 
 def test_the_pyramid_samples_labels_and_averages_grey(tmp_path):
@@ -137,6 +139,20 @@ def test_a_failed_write_is_reported_and_keeps_the_old_slab(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert store.verify(0, tokens[0]) and set(tmp_path.rglob("*")) == files
+
+
+def test_two_writers_of_one_slab_both_succeed(tmp_path, monkeypatch):
+    store, tokens = written(tmp_path, LABELS)
+    files, touch = set(tmp_path.rglob("*")), Path.touch
+
+    def overtaken(path):
+        touch(path)
+        monkeypatch.undo()
+        store.write(0, LABELS[:4])
+
+    monkeypatch.setattr(Path, "touch", overtaken)
+    assert store.write(0, LABELS[:4]) == tokens[0] and store.verify(0, tokens[0])
+    assert set(tmp_path.rglob("*")) == files
 
 
 def test_creating_a_store_again_touches_nothing(tmp_path):

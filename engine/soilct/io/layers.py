@@ -114,7 +114,8 @@ class LayerReader:
     @property
     def memory(self) -> int:
         layers = 0 if self.spills or self.source.chunks[0] == 1 else LAYERS_KEPT * self._count
-        return (layers + 3 * threads.count()) * self._chunk_bytes
+        at_once = min(threads.count(), self._count * -(-self.source.shape[0] // self.source.chunks[0]))
+        return (layers + 3 * at_once) * self._chunk_bytes
 
     def fill(self, z0: int, out: np.ndarray) -> None:
         depth, z1 = self.source.chunks[0], z0 + len(out)

@@ -23,7 +23,7 @@ class ArrayVolume(Volume):
 
     def __init__(self, array: Any) -> None:
         shape = tuple(array.shape)
-        self._rgb = len(shape) == 4 and shape[0] > 1 and shape[-1] in (1, 3, 4)
+        self._rgb = len(shape) == 4 and shape[-1] in (1, 3, 4)
         if len(shape) < 2 or 0 in shape:
             raise InputError(f"The array has shape {shape}. Expected one slice (y, x) or a stack (z, y, x).")
         dtype = _on_host(array[(slice(1),) * len(shape)]).dtype

@@ -109,6 +109,15 @@ class PageReader:
             with suppress(struct.error, KeyError):
                 self._layout = self._directories.layout(file, self._directories.tags(file, page.offset)[0])
 
+    @property
+    def memory(self) -> int:
+        """Bytes that reading one page holds beside its slice."""
+        if self._layout is None:
+            return 3 * self._bytes
+        return self._bytes * (
+            (self._compression != 1 or self._tiled) + (len(self._shape) > 2) + (self._predictor == 3)
+        )
+
     def locate(self, file: IO[bytes], offset: int | None = None) -> Segments | None:
         """Where the data of the page at `offset` lie. By default the file must hold just one slice."""
         if self._layout is None:

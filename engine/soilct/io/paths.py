@@ -33,23 +33,26 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove_partial(target: Path) -> None:
+    """Remove what killed writers of `target` left behind."""
+    for stale in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 32}.part"):
+        stale.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path for a new file or folder, which takes the place of `target` once it is complete.
+    """Yield a path for a new file, which takes the place of `target` once it is complete.
 
-    What a killed writer left behind is removed. Of two writers of the same content, both succeed.
+    Of two writers of the same content, both succeed.
     """
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex}.part")
     try:
         yield temporary
-        if temporary.is_dir():
-            remove(target)
         try:
             temporary.replace(target)
         except FileNotFoundError:
             if not target.exists():
                 raise
-        for stale in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 32}.part"):
-            remove(stale)
+        remove_partial(target)
     finally:
-        remove(temporary)
+        temporary.unlink(missing_ok=True)

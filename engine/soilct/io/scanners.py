@@ -97,6 +97,7 @@ class Headers:
                 f"The images in {self.folder} are projections, not reconstructed slices: {reasons[0]}. "
                 "Reconstruct the scan, and give the folder of its slices"
                 + (f", which may be {listed(inner)}." if inner else ".")
+                + " If these are slices after all, move that header out of their folder."
             )
 
     def calibrate(self, volume: Volume) -> None:

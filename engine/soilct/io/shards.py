@@ -8,7 +8,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -156,7 +156,8 @@ def write_shards(index: int, arrays: list[ShardedArray], blocks: list[np.ndarray
 
     def write(run: tuple[Path, int, list[tuple[bytes, bytes]]]) -> None:
         path, offset, parts = run
-        with open(path, "r+b") as file:
+        # A second writer of this slab that finishes first removes our file, and its own stands.
+        with suppress(FileNotFoundError), open(path, "r+b") as file:
             file.seek(offset)
             file.writelines(data for part in parts for data in part)
 

@@ -32,10 +32,6 @@ class SliceVolume(Volume):
     def _load(self, path: Path, out: np.ndarray) -> None:
         raise NotImplementedError
 
-    @property
-    def read_memory(self) -> int:
-        return 4 * self.slice_bytes * threads.count()
-
     def slice_name(self, z: int) -> str:
         return self.names[z]
 
@@ -75,6 +71,10 @@ class PictureSlices(SliceVolume):
         if names[0].lower().endswith((".jpg", ".jpeg")):
             self.notes.append("JPEG is lossy, and its blocks can pass for structure. Prefer TIFF or PNG.")
 
+    @property
+    def read_memory(self) -> int:
+        return 4 * self.slice_bytes * min(threads.count(), len(self))
+
     def _layout(self, path: Path) -> Layout:
         from soilct.io import pictures
 
@@ -94,6 +94,10 @@ class TiffSlices(SliceVolume):
             super().__init__(folder, names, _slice_layout(file, first), paths)
             self._reader = PageReader(file.pages.first, self.dtype)
             calibrate(self, file)
+
+    @property
+    def read_memory(self) -> int:
+        return self._reader.memory * min(threads.count(), len(self))
 
     def _layout(self, path: Path) -> Layout:
         with reading(path), open(path, "rb") as stream:

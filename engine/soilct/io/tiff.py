@@ -112,7 +112,7 @@ class PagedVolume(Volume):
 
     @property
     def read_memory(self) -> int:
-        return 4 * self.slice_bytes * threads.count()
+        return self._reader.memory * min(threads.count(), len(self))
 
     def _visit(self, pages: Sequence[int], out: np.ndarray | None = None) -> None:
         """Check consecutive pages, and read them into `out` if it is given."""
@@ -179,8 +179,7 @@ def _stack(tiff: Any, path: Path) -> Volume:
         return RawVolume(path, (depth, *shape), dtype.newbyteorder(tiff.byteorder), start)
     offsets = _page_offsets(tiff, path)
     if depth > len(offsets):
-        beside = " If the others are in files beside it, give their folder." * tiff.is_ome
-        raise InputError(f"{path} is truncated: it holds fewer than its {depth} slices.{beside}")
+        raise InputError(f"{path} is truncated: it holds fewer than its {depth} slices.")
     if len(offsets) == 1 and first.axes == "SYX" and (tiff.is_shaped or first.photometric != 2):
         planes = PlanarVolume(path, first.shape, dtype, [path])
         if first.photometric != 2 or not planes.is_one_image():

@@ -145,7 +145,7 @@ class Volume:
     def _samples(self) -> Iterator[np.ndarray]:
         """A few slices of a file; all those of an array, which has no time of change."""
         count = FINGERPRINT_SLICES if self.paths else len(self)
-        for z in np.unique(np.linspace(0, len(self) - 1, count).round().astype(int)):
+        for z in sorted(set(np.linspace(0, len(self) - 1, count).round().astype(int))):
             yield self.read(z, z + 1)
 
     def fingerprint(self) -> str:

@@ -200,7 +200,7 @@ def from_library(node: Any) -> Volume:
 
 def open_zarr(path: Path) -> Volume:
     with contextlib.suppress(InputError):
-        return StoreVolume(Store(path))
+        return StoreVolume(Store(path.parent if path.name == "0" and not (path / "0").is_dir() else path))
     import zarr
 
     def node(folder: Path) -> Any:

@@ -22,6 +22,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'soilct' has no attribute {name!r}")
+    import_module("soilct.process").choose_caches()
     return getattr(import_module(_HOMES[name]), name)
 
 

@@ -50,10 +50,17 @@ def choose_caches() -> None:
     """Move the numba, CuPy and matplotlib caches to a temporary folder where their own cannot be written."""
     home = Path(os.path.expanduser("~")).absolute()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache").absolute()
-    usual = {"NUMBA_CACHE_DIR": cache / "numba", "CUPY_CACHE_DIR": home / ".cupy", "MPLCONFIGDIR": cache}
-    for variable, folder in usual.items():
-        if variable not in os.environ and not _writable(folder):
+    # numba tries beside the source first.
+    usual = {
+        "NUMBA_CACHE_DIR": [Path(__file__).with_name("__pycache__"), cache / "numba"],
+        "CUPY_CACHE_DIR": [home / ".cupy"],
+        "MPLCONFIGDIR": [cache],
+    }
+    for variable, folders in usual.items():
+        if variable not in os.environ and not any(map(_writable, folders)):
             os.environ[variable] = str(_private_folder() / variable.lower())
+            if variable == "NUMBA_CACHE_DIR" and "numba" in sys.modules:
+                sys.modules["numba"].core.config.reload_config()
 
 
 def _glibc(name: str) -> Callable[..., int] | None:

@@ -89,9 +89,11 @@ def test_help_and_import_load_nothing_heavy_and_change_nothing():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_caches_move_to_a_private_folder_when_home_is_not_writable(tmp_path, monkeypatch):
+def test_caches_move_to_a_private_folder_when_nothing_else_is_writable(tmp_path, monkeypatch):
     (tmp_path / "home").touch()
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path / "home"), "CUPY_CACHE_DIR": "mine"})
+    monkeypatch.setattr(process, "__file__", str(tmp_path / "home/process.py"))
+    monkeypatch.delitem(sys.modules, "numba", raising=False)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     process.choose_caches()
     folder = tmp_path / f"soilct-cache-{os.getuid()}"

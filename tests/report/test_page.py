@@ -104,11 +104,14 @@ def test_the_page_is_made_again_without_the_scan_or_the_stores(runs, tmp_path):
     assert (copy / "report.html").read_bytes() == (runs("default") / "report.html").read_bytes()
 
 
-def test_without_previews_the_numbers_remain(runs, tmp_path):
+def test_without_previews_a_page_is_kept_or_made_of_the_numbers(runs, tmp_path):
     copy = shutil.copytree(runs("default"), tmp_path / "run")
     (copy / "previews.npz").write_bytes((copy / "previews.npz").read_bytes()[:5000])
+    assert report(copy) == 2
+    assert (copy / "report.html").read_bytes() == (runs("default") / "report.html").read_bytes()
+    (copy / "report.html").unlink()
     page = Page(write_report(copy))
-    assert "previews.npz is gone or damaged" in page.text and "Phases by depth" in page.text
+    assert "previews.npz is missing, damaged" in page.text and "Phases by depth" in page.text
     assert page.values("section", "id") == SECTIONS
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from soilct.io.paths import replacing
 
-NAME = "previews.npz"
+NAME, FORMAT = "previews.npz", 1
 
 
 @dataclass
@@ -26,14 +26,23 @@ class Previews:
 
     def save(self, path: Path) -> None:
         with replacing(path) as temporary, open(temporary, "wb") as file:
-            np.savez(file, index=np.frombuffer(json.dumps(self.index).encode(), np.uint8), **self.blobs)
+            np.savez(
+                file,
+                format=FORMAT,
+                index=np.frombuffer(json.dumps(self.index).encode(), np.uint8),
+                **self.blobs,
+            )
 
     @classmethod
     def load(cls, path: Path) -> "Previews":
-        """Read the file. If it is missing or damaged, there are no previews."""
+        """Read the file. If it is missing, damaged or of another format, there are no previews."""
         try:
             with open(path, "rb") as file, np.load(file) as archive:
                 blobs = dict(archive)
-            return cls(json.loads(blobs.pop("index").tobytes()), blobs)
+            return (
+                cls(json.loads(blobs.pop("index").tobytes()), blobs)
+                if blobs.pop("format") == FORMAT
+                else cls()
+            )
         except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             return cls()

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from markupsafe import Markup
 
+from soilct.errors import InputError
 from soilct.io.paths import replacing
 from soilct.labels import SUBREGIONS
 from soilct.report import archive, colours, figures
@@ -14,6 +15,10 @@ from soilct.report.results import Results
 from soilct.report.viewer import viewer
 
 NAME = "report.html"
+_LOST = (
+    f"{archive.NAME} is missing, damaged or from another release: "
+    "delete it and repeat the run's command to make it again."
+)
 
 
 def report_memory(shape: tuple[int, ...]) -> int:
@@ -25,6 +30,8 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
     """Build the page from what a run keeps in its folder, and return its path. The scan is not needed."""
     results = Results.read(Path(folder))
     slices, previews = results.slices(), archive.Previews.load(results.folder / archive.NAME)
+    if not previews.index and (results.folder / NAME).exists():
+        raise InputError(f"{results.folder / NAME} was kept, as a new one would have no pictures. {_LOST}")
     charts = figures.by_slice(results, slices)
     if pores := results.summary.get("pores"):
         charts |= figures.of_measures(pores)
@@ -32,6 +39,7 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
         charts |= figures.of_grey(histogram)
     model = results.state.get("model")
     page = template(NAME).stream(
+        lost=f"No pictures. {_LOST}",
         title=results.scan,
         run=results.state,
         model=model and PurePath(model["path"]).name,

@@ -24,7 +24,8 @@ def coloured(labels: np.ndarray, legend: Legend) -> np.ndarray:
     return palette[labels]
 
 
-def jpeg(image: np.ndarray, quality: int = 78) -> np.ndarray:
+def jpeg(image: np.ndarray) -> np.ndarray:
+    quality = 90 if image.size <= 300**2 else 78  # Small pictures are shown enlarged.
     return np.frombuffer(imagecodecs.jpeg8_encode(np.ascontiguousarray(image), level=quality), np.uint8)
 
 

@@ -81,7 +81,7 @@ def save_previews(
 
 
 def _grey(image: np.ndarray, black_and_white: tuple[float, float] = pictures.WINDOW) -> np.ndarray:
-    return pictures.jpeg(pictures.shades(image, *black_and_white), quality=88)
+    return pictures.jpeg(pictures.shades(image, *black_and_white))
 
 
 def _modes(previews: Previews, grey: Array, parameters: vmd.MmlfrParameters) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def denoise_memory(
 ) -> int:
     """Return the peak bytes that one thread needs to denoise one slice, its result included."""
     rows, columns = (_axis(length, tiling) for length in slice_shape)
-    band = rows.side * (columns.length + 2 * columns.sources.size)
+    band = rows.side * columns.side * (columns.count + 1)
     return 4 * (rows.length * columns.length + band) + vmd.image_memory((rows.side, columns.side), parameters)
 
 

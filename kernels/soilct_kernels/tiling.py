@@ -40,10 +40,13 @@ class Axis:
         fading = (left < self.margin) & (self.owners < self.count - 1)
         return np.where(fading, left / max(self.margin, 1), 1).astype(np.float32)
 
-    def share(self, index: int) -> tuple[slice, slice, np.ndarray, np.ndarray]:
-        """Return a tile's pixels in the slice and in the tile, and the weights of the first and last few."""
-        start, half = index * self.step, self.margin // 2
-        low, high = max(start - half, 0), min(start + self.step + half, self.length)
-        rise = 1 - self.weights[low : start + half if index else 0]
-        fall = self.weights[start + self.step - half : high if index < self.count - 1 else 0]
-        return slice(low, high), slice(low - start + self.margin, high - start + self.margin), rise, fall
+    @cached_property
+    def shares(self) -> list[tuple[int, int, np.ndarray]]:
+        """For each tile: the first pixel it contributes to, that pixel in the tile, and the weights."""
+        shares = []
+        for index in range(self.count):
+            start, half = index * self.step, self.margin // 2
+            pixels = slice(max(start - half, 0), start + self.step + half)
+            weights = np.where(self.owners[pixels] == index, self.weights[pixels], 1 - self.weights[pixels])
+            shares.append((pixels.start, pixels.start - start + self.margin, weights))
+        return shares

@@ -7,6 +7,7 @@ on the gains alone, over the half-plane of a real FFT, between one forward and o
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -78,7 +79,8 @@ class Decomposition(NamedTuple):
     iterations: Array
 
 
-def starting_centres(modes: int, seed: int | None = None) -> np.ndarray:
+@lru_cache
+def _starting_centres(modes: int, seed: int | None = None) -> np.ndarray:
     """Return (K, 2) centres: zero, then a fixed fan or, given a seed, random points of the half-plane."""
     if seed is None:
         angles = 0.1 + np.pi * np.arange(modes - 1) / max(modes - 1, 1)
@@ -104,11 +106,11 @@ def mmlfr(images: Array, parameters: MmlfrParameters = DEFAULT) -> Array:
 
 def image_memory(shape: tuple[int, int], parameters: MmlfrParameters) -> int:
     """Return the peak bytes that `mmlfr` needs to work on one image, beside its input and output."""
-    return shape[0] * (shape[1] // 2 + 1) * (6 * parameters.modes + 24)
+    return shape[0] * (shape[1] // 2 + 1) * (5 * parameters.modes + 32)
 
 
 def _start(parameters: MmlfrParameters, init: Array) -> np.ndarray:
-    start = starting_centres(parameters.modes, parameters.seed) if init is None else to_host(init)
+    start = _starting_centres(parameters.modes, parameters.seed) if init is None else to_host(init)
     if start.shape != (parameters.modes, 2) or not (np.abs(start) <= 1).all():
         raise ValueError(f"init must be {parameters.modes} rows of (y, x) frequencies in cycles per pixel")
     start = start.astype(np.float32, order="C")
@@ -116,6 +118,7 @@ def _start(parameters: MmlfrParameters, init: Array) -> np.ndarray:
     return start
 
 
+@lru_cache
 def _window(shape: tuple[int, int], half_width: float) -> tuple[int, int]:
     """Return the rows on each side of the first, and the columns, that hold the low frequencies."""
     rows, columns = (int((np.fft.rfftfreq(side)[: (side + 1) // 2] <= half_width).sum()) for side in shape)

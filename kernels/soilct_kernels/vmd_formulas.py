@@ -60,9 +60,10 @@ def update_mode(
     return updated, spare - updated, power * updated * updated, power * step * step
 
 
-def update_multiplier(multiplier: Real, residual: Real, tau: Real) -> Real:
-    """Take a step of dual ascent."""
-    return multiplier - tau * (residual + f32(0.5) * multiplier)
+def ascend(multiplier: Real, residual: Real, tau: Real) -> tuple[Real, Real]:
+    """Return the multiplier and the residual after a step of dual ascent."""
+    step = tau * (residual + f32(0.5) * multiplier)
+    return multiplier - step, residual + f32(0.5) * step
 
 
 def update_centre(centre: Real, moment: Real, energy: Real, oriented: Real) -> Real:
@@ -73,10 +74,6 @@ def update_centre(centre: Real, moment: Real, energy: Real, oriented: Real) -> R
 def relative_change(change: Real, previous_energy: Real) -> Real:
     """Return a mode's term of the stopping rule."""
     return change / previous_energy if previous_energy > f32(0) else change
-
-
-def stops(change: Real, tol: Real, done: Whole, limit: Whole) -> bool:
-    return done == limit or (done > 1 and change < tol)
 
 
 def energy_ratio(inside: Real, energy: Real) -> Real:

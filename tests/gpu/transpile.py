@@ -47,7 +47,9 @@ def _with_struct(code, name):
     if not returned:
         return code
     fields = " ".join(f"{kind} _{index};" for index, kind in enumerate(returned[1].split(", ")))
-    code = re.sub(r"\w+::make_(?:tuple|pair)\((.*)\);", r"{\1};", code.replace(returned[0], f"{name}_result "))
+    code = re.sub(
+        r"\w+::make_(?:tuple|pair)\((.*)\);", r"{\1};", code.replace(returned[0], f"{name}_result ")
+    )
     return f"struct {name}_result {{ {fields} }};\n{code}"
 
 

@@ -3,40 +3,60 @@
 from collections.abc import Callable
 
 import numpy as np
+from numba import njit
 
 from soilct_kernels import threads
 from soilct_kernels.backend import Array
 from soilct_kernels.tiling import Axis
 
+_compiled = njit(cache=True, nogil=True)
+
 
 def through_tiles(transform: Callable[[Array], Array], images: Array, y: Axis, x: Axis, out: Array) -> None:
     def fill(z: int) -> None:
-        for row in range(y.count):
-            band = images[z][y.sources[row]]
-            results = threads.map(transform, (_columns(band, sources) for sources in x.sources))
-            for column, tile in enumerate(results):
-                _add(tile, y.share(row), x.share(column), out[z])
+        image = np.require(images[z], np.float32, "CW")
+        out[z] = 0
 
-    if len(images) < threads.available():  # Then the threads share the tiles of a band.
+        def work(place: tuple[int, int]) -> Array:
+            tile = np.empty((y.side, x.side), np.float32)
+            _cut(image, y.sources[place[0]], x.sources[place[1]], tile)
+            return np.ascontiguousarray(transform(tile))
+
+        for row in range(y.count):
+            for column, tile in enumerate(threads.map(work, [(row, column) for column in range(x.count)])):
+                _add(tile, *y.shares[row], *x.shares[column], out[z])
+
+    if len(images) < threads.available():  # Then the threads share a row of tiles.
         for z in range(len(images)):
             fill(z)
     else:
         threads.map(fill, range(len(images)))
 
 
-def _columns(band: Array, sources: Array) -> Array:
-    first, last = sources[0], sources[-1]
-    return band[:, first : last + 1] if last - first == len(sources) - 1 else band.take(sources, axis=1)
+@_compiled
+def _cut(image: Array, rows: Array, columns: Array, tile: Array) -> None:
+    # All but the reflected columns at either end are one run, which is a plain copy.
+    low = high = len(columns) // 2
+    while low > 0 and columns[low - 1] == columns[low] - 1:
+        low -= 1
+    while high < len(columns) and columns[high] == columns[low] + high - low:
+        high += 1
+    for y in range(len(rows)):
+        source, run, copy = image[rows[y]], image[rows[y], columns[low] :], tile[y, low:]
+        for x in range(high - low):
+            copy[x] = run[x]
+        for x in range(low):
+            tile[y, x] = source[columns[x]]
+        for x in range(high, len(columns)):
+            tile[y, x] = source[columns[x]]
 
 
-def _add(tile: Array, down: tuple, across: tuple, out: Array) -> None:
-    """Fade a tile's borders, add them where earlier tiles have written, and write the rest."""
-    (to_y, from_y, rise_y, fall_y), (to_x, from_x, rise_x, fall_x) = down, across
-    tile, out, top, left = tile[:, from_y, from_x], out[:, to_y, to_x], len(rise_y), len(rise_x)
-    tile[:, :top] *= rise_y[:, None]
-    tile[:, tile.shape[1] - len(fall_y) :] *= fall_y[:, None]
-    tile[:, :, :left] *= rise_x
-    tile[:, :, tile.shape[2] - len(fall_x) :] *= fall_x
-    out[:, :top] += tile[:, :top]
-    out[:, top:, :left] += tile[:, top:, :left]
-    np.copyto(out[:, top:, left:], tile[:, top:, left:])
+@_compiled
+def _add(
+    tile: Array, top: int, from_y: int, down: Array, left: int, from_x: int, across: Array, out: Array
+) -> None:
+    for channel in range(len(tile)):
+        for y in range(len(down)):
+            values, sums = tile[channel, from_y + y, from_x:], out[channel, top + y, left:]
+            for x in range(len(across)):
+                sums[x] += values[x] * down[y] * across[x]

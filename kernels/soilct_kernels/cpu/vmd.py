@@ -4,9 +4,12 @@ The bins are kept in patches that fit the first-level cache, and a sweep passes 
 Each pass is a plain vector loop, whatever the number of modes. Most patches lie wholly on one side of a
 mode's dividing line, and take a shorter loop. Sums are kept per patch and added in a fixed order, so the
 result does not depend on how the patches are shared among threads.
+
+The change in a few patches usually shows that the iteration goes on, and is then not measured in the rest.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,20 +22,23 @@ from soilct_kernels import vmd_formulas as formulas
 from soilct_kernels.backend import Array
 from soilct_kernels.vmd_formulas import CHANGE, ENERGY, MOMENT_X, MOMENT_Y, ORIENTED, SUMS
 
-PATCH = 512
+PATCH = 768
+# The change is first measured on one patch in this many, those of the lowest frequencies.
+_PROBED = 16
 # From this many bins on, the threads share one image.
 SHARED_BINS = 1 << 18
+
+# The iteration, the first and the end patch, and whether the change is measured.
+Sweep = tuple[int, int, int, bool]
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 _vectorised = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 _bin_power = _compiled(formulas.bin_power)
-_start_residual = _vectorised(formulas.start_residual)
 _fold = _compiled(formulas.fold)
 _update_mode = _vectorised(formulas.update_mode)
-_update_multiplier = _vectorised(formulas.update_multiplier)
+_ascend = _vectorised(formulas.ascend)
 _update_centre = _compiled(formulas.update_centre)
 _relative_change = _compiled(formulas.relative_change)
-_stops = _compiled(formulas.stops)
 
 
 def batching(shape: tuple[int, int], image_bytes: int) -> tuple[int, bool]:
@@ -52,19 +58,18 @@ class Solution:
         self._threads = threads.available() if _is_shared(self._shape) else 1
         self._spectrum = np.ascontiguousarray(scipy.fft.rfft2(image[0], workers=self._threads))
         self._boxes, offsets, corners = _patches(self._shape)
-        # A patch's planes: its bins' power, the gains and, with dual ascent, the multiplier.
-        self._state = state = _aligned_zeros((len(corners), 1 + modes + (p.tau > 0), PATCH))
+        # A patch's planes: its bins' power, the gains, the residual and, with dual ascent, the multiplier.
+        self._state = state = _aligned_zeros((len(corners), 2 + modes + (p.tau > 0), PATCH))
+        state[:, 1 + modes] = formulas.start_residual(0, 0)
         parts = self._spectrum.view(f32)
         scale = f32(formulas.power_scale(max(parts.max(), -parts.min())))
         _prepare(parts, self._boxes, scale, state)
 
         centres, energies = start.copy(), np.zeros(modes, f32)
         sums = np.zeros((len(state), modes, SUMS), f32)
-        arguments = state, offsets, corners, centres, sums, f32(p.alpha), f32(p.tau)
-        if self._threads == 1:
-            done = _iterate(arguments, energies, f32(p.tol), p.iterations)
-        else:
-            done = _iterate_shared(arguments, energies, f32(p.tol), p.iterations)
+        problem = state, offsets, corners, centres, sums, f32(p.alpha), f32(p.tau)
+        iterate = _iterate if self._threads == 1 else _iterate_shared
+        done = iterate(problem, (1, 0, len(state), False), (energies, float(p.tol), int(p.iterations)))
         inside = _window_energies(state, self._boxes, modes, *window)
         self.ratios = np.array([list(map(formulas.energy_ratio, inside, energies))], f32)
         self.centres, self.iterations = centres[None], np.array([done], np.int32)
@@ -94,8 +99,8 @@ class Solution:
 def _patches(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
     """Cover the half-plane, less its Nyquist bins, with patches of the form that wastes least.
 
-    Returns each patch's box (first and end row, first and end column, pitch), with rows numbered from
-    the most negative frequency up; the (y, x) frequencies within a patch; and those of each one's corner.
+    Returns, lowest frequencies first, each patch's box (first and end row, first and end column, pitch;
+    rows of negative frequency are negative); the (y, x) frequencies within a patch; and each one's corner.
     """
     reach, columns = (shape[0] - 1) // 2, (shape[1] + 1) // 2
 
@@ -103,8 +108,15 @@ def _patches(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
         return -(-columns // pitch) * -(-(2 * reach + 1) * pitch // PATCH)
 
     # Square patches meet the fewest dividing lines.
-    pitch = min((2**n for n in range(10)), key=lambda n: count(n) * (1 + 0.001 * (n + PATCH / n)))
+    pitch = min(
+        (n for n in range(1, PATCH + 1) if PATCH % n == 0),
+        key=lambda n: count(n) * (1 + 0.002 * (n + PATCH / n)),
+    )
     top, left = np.mgrid[-reach : reach + 1 : PATCH // pitch, :columns:pitch].reshape(2, -1)
+    order = np.argsort(
+        np.hypot((top + PATCH / pitch / 2) / shape[0], (left + pitch / 2) / shape[1]), kind="stable"
+    )
+    top, left = top[order], left[order]
     ends = np.minimum(top + PATCH // pitch, reach + 1), np.minimum(left + pitch, columns)
     boxes = np.stack([top, ends[0], left, ends[1], np.full_like(top, pitch)], axis=1)
     offsets = _aligned_zeros((2, PATCH))
@@ -164,77 +176,83 @@ def _window_energies(state: Array, boxes: Array, modes: int, reach: int, columns
 
 
 @_compiled
-def _iterate(arguments: tuple, energies: Array, tol: Any, limit: int) -> int:
-    for done in range(1, limit + 1):
-        _sweep(arguments, np.int64(0), len(arguments[0]), done % 2 == 0)
-        if _stops(_advance(arguments[4], arguments[3], energies), tol, done, limit):
-            break
-    return done
+def _iterate(problem: tuple, sweep: Sweep, rule: tuple) -> int:
+    while sweep[2]:
+        _sweep(problem, sweep)
+        sweep = _following(sweep, problem[4], problem[3], *rule)
+    return sweep[0]
 
 
-def _iterate_shared(arguments: tuple, energies: Array, tol: Any, limit: int) -> int:
-    edges = np.linspace(0, len(arguments[0]), threads.available() + 1).astype(int).tolist()
+def _iterate_shared(problem: tuple, sweep: Sweep, rule: tuple) -> int:
+    while sweep[2]:
+        edges = np.linspace(*sweep[1:3], threads.available() + 1).astype(int).tolist()
+        threads.map(partial(_sweep, problem), [(sweep[0], *part, sweep[3]) for part in pairwise(edges)])
+        sweep = _following(sweep, problem[4], problem[3], *rule)
+    return sweep[0]
 
-    def sweep(part: int) -> None:
-        _sweep(arguments, edges[part], edges[part + 1], done % 2 == 0)
 
-    for done in range(1, limit + 1):
-        threads.map(sweep, range(len(edges) - 1))
-        if formulas.stops(_advance(arguments[4], arguments[3], energies), tol, done, limit):
-            break
-    return done
+@_compiled
+def _following(sweep: Sweep, sums: Array, centres: Array, energies: Array, tol: float, limit: int) -> Sweep:
+    """Return the next sweep, or an empty one at the end. A finished iteration moves the centres."""
+    done, _, end, measured = sweep
+    change = 0.0
+    for patch in range(end if measured else 0):
+        for k in range(len(centres)):
+            change += _relative_change(sums[patch, k, CHANGE], energies[k])
+    may_stop = measured and change < tol
+    if end < len(sums):
+        return done, end, len(sums), may_stop
+    for k in range(len(centres)):
+        energy = oriented = moment_y = moment_x = 0.0
+        for patch in range(end):
+            energy += sums[patch, k, ENERGY]
+            oriented += sums[patch, k, ORIENTED]
+            moment_y += sums[patch, k, MOMENT_Y]
+            moment_x += sums[patch, k, MOMENT_X]
+        energies[k] = energy
+        centres[k, 0] = _update_centre(centres[k, 0], moment_y, energy, oriented)
+        centres[k, 1] = _update_centre(centres[k, 1], moment_x, energy, oriented)
+    if may_stop or done == limit:
+        return done, 0, 0, False
+    return done + 1, 0, -(-end // _PROBED), tol > 0
 
 
 @_vectorised
-def _sweep(arguments: tuple, first: int, last: int, backwards: bool) -> None:
-    """Update patches `first` to `last`. Turning round after each sweep finds the latest ones in cache."""
-    state, offsets, corners, centres, sums, alpha, tau = arguments
-    modes, residual = len(centres), np.empty(PATCH, f32)
-    height, width = offsets[0, PATCH - 1], offsets[1, PATCH - 1]
-    for step in range(first, last):
-        patch = first + last - 1 - step if backwards else step
-        top, left = corners[patch, 0], corners[patch, 1]
-        for i in range(PATCH):
-            residual[i] = _start_residual(
-                state[patch, 1, i], state[patch, 1 + modes, i] if tau > 0 else f32(0)
-            )
-        for plane in range(2, modes + 1):
-            for i in range(PATCH):
-                residual[i] -= state[patch, plane, i]
-
-        for k in range(modes):
-            centre_y, centre_x, plane = centres[k, 0], centres[k, 1], np.uint64(1 + k)
+def _sweep(problem: tuple, sweep: Sweep) -> None:
+    done, first, end, measured = sweep
+    state, offsets, corners, centres, sums, alpha, tau = problem
+    height, width, rest = offsets[0, PATCH - 1], offsets[1, PATCH - 1], np.uint64(1 + len(centres))
+    for step in range(first, end):
+        # Turning round after each iteration finds the latest patches in cache.
+        patch = step if done % 2 else first + end - 1 - step
+        top, left, bins = corners[patch, 0], corners[patch, 1], state[patch]
+        for k in range(len(centres)):
+            centre_y, centre_x, own = centres[k, 0], centres[k, 1], np.uint64(1 + k)
             middle = (top + f32(0.5) * height) * centre_y + (left + f32(0.5) * width) * centre_x
             one_sided = abs(middle) > f32(0.501) * (height * abs(centre_y) + width * abs(centre_x))
-            sign = f32(-1) if middle < 0 else f32(1)
-            from_y, from_x = top - sign * centre_y, left - sign * centre_x
             energy = oriented = moment_y = moment_x = change = f32(0)
-            if k == 0:
+            if k == 0 and not measured:
                 for i in range(PATCH):
                     dy, dx = offsets[0, i] + top, offsets[1, i] + left
-                    terms = _update_mode(state[patch, 1, i], residual[i], state[patch, 0, i], dy, dx, alpha)
-                    state[patch, 1, i], residual[i] = terms[0], terms[1]
+                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, alpha)
+                    bins[own, i], bins[rest, i] = terms[0], terms[1]
                     energy += terms[2]
-                    change += terms[3]
-            elif one_sided:
+            elif one_sided and not measured:
+                sign = f32(-1) if middle < 0 else f32(1)
+                from_y, from_x = top - sign * centre_y, left - sign * centre_x
                 for i in range(PATCH):
                     dy, dx = offsets[0, i] + from_y, offsets[1, i] + from_x
-                    terms = _update_mode(
-                        state[patch, plane, i], residual[i], state[patch, 0, i], dy, dx, alpha
-                    )
-                    state[patch, plane, i], residual[i] = terms[0], terms[1]
+                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, alpha)
+                    bins[own, i], bins[rest, i] = terms[0], terms[1]
                     energy += terms[2]
-                    change += terms[3]
                     moment_y += terms[2] * dy
                     moment_x += terms[2] * dx
                 oriented, moment_y, moment_x = energy, sign * moment_y, sign * moment_x
             else:
                 for i in range(PATCH):
                     dy, dx, sided = _fold(offsets[0, i] + top, offsets[1, i] + left, centre_y, centre_x)
-                    terms = _update_mode(
-                        state[patch, plane, i], residual[i], state[patch, 0, i], dy, dx, alpha
-                    )
-                    state[patch, plane, i], residual[i] = terms[0], terms[1]
+                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, alpha)
+                    bins[own, i], bins[rest, i] = terms[0], terms[1]
                     energy += terms[2]
                     change += terms[3]
                     weight = terms[2] if sided else f32(0)
@@ -247,26 +265,7 @@ def _sweep(arguments: tuple, first: int, last: int, backwards: bool) -> None:
                 change,
             )
             sums[patch, k, MOMENT_Y], sums[patch, k, MOMENT_X] = moment_y, moment_x
-
         if tau > 0:
+            own = rest + np.uint64(1)
             for i in range(PATCH):
-                state[patch, 1 + modes, i] = _update_multiplier(state[patch, 1 + modes, i], residual[i], tau)
-
-
-@_compiled
-def _advance(sums: Array, centres: Array, energies: Array) -> float:
-    """Move the centres, record the energies and return the measure of change."""
-    change = 0.0
-    for k in range(len(centres)):
-        energy = oriented = moment_y = moment_x = step = 0.0
-        for patch in range(len(sums)):
-            energy += sums[patch, k, ENERGY]
-            oriented += sums[patch, k, ORIENTED]
-            moment_y += sums[patch, k, MOMENT_Y]
-            moment_x += sums[patch, k, MOMENT_X]
-            step += sums[patch, k, CHANGE]
-        change += _relative_change(step, energies[k])
-        energies[k] = energy
-        centres[k, 0] = _update_centre(centres[k, 0], moment_y, energy, oriented)
-        centres[k, 1] = _update_centre(centres[k, 1], moment_x, energy, oriented)
-    return change
+                bins[own, i], bins[rest, i] = _ascend(bins[own, i], bins[rest, i], tau)

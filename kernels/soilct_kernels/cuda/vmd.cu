@@ -93,7 +93,7 @@ KERNEL(THREADS) iterate(float* state, float* centres, float* energies, float* bl
           sum[ENERGY] += energy, sum[CHANGE] += change;
           if (sided) sum[ORIENTED] += energy, sum[MOMENT_Y] += energy * dy, sum[MOMENT_X] += energy * dx;
         }
-        if (ASCENT) bins[PLANES - 1].at[lane] = update_multiplier(multiplier, residual, tau);
+        if (ASCENT) bins[PLANES - 1].at[lane] = ascend(multiplier, residual, tau)._0;
       }
 #pragma unroll
       for (int p = 1; p < PLANES; p++) planes[i64(p) * plane + i] = bins[p];
@@ -122,7 +122,7 @@ KERNEL(THREADS) iterate(float* state, float* centres, float* energies, float* bl
           centres[2 * k + axis] = centre[k][axis] =
               update_centre(centre[k][axis], sum[MOMENT_Y + axis], sum[ENERGY], sum[ORIENTED]);
       }
-      has_stopped = stops(change, tol, done, limit);
+      has_stopped = done == limit || (done > 1 && change < tol);
       if (has_stopped) stopped[image] = done;
     }
     __syncthreads();

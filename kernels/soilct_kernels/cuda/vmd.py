@@ -12,8 +12,8 @@ from soilct_kernels.vmd_formulas import SUMS
 
 # A block iterates an image of up to this many bins alone, in one launch.
 LONE_BINS = 1 << 17
-# A larger image takes a block for every so many bins.
-BLOCK_BINS = 1 << 14
+# A larger image takes a block for every so many bins: one for each of an H100's 132 processors at 1700².
+BLOCK_BINS = 11_000
 _BATCH_BYTES = 1 << 31
 # The host looks whether all images have stopped after this many launches.
 _LOOK_EVERY = 32

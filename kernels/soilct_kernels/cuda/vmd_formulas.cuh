@@ -39,8 +39,10 @@ __device__ update_mode_result update_mode(float gain, float residual, float powe
   return {updated, (spare - updated), ((power * updated) * updated), ((power * step) * step)};
 }
 
-__device__ float update_multiplier(float multiplier, float residual, float tau) {
-  return (multiplier - (tau * (residual + (0.5f * multiplier))));
+struct ascend_result { float _0; float _1; };
+__device__ ascend_result ascend(float multiplier, float residual, float tau) {
+  float step = (tau * (residual + (0.5f * multiplier)));
+  return {(multiplier - step), (residual + (0.5f * step))};
 }
 
 __device__ float update_centre(float centre, float moment, float energy, float oriented) {
@@ -49,10 +51,6 @@ __device__ float update_centre(float centre, float moment, float energy, float o
 
 __device__ float relative_change(float change, float previous_energy) {
   return ((previous_energy > 0.0f) ? (static_cast<float>(change) / static_cast<float>(previous_energy)) : change);
-}
-
-__device__ bool stops(float change, float tol, int done, int limit) {
-  return (((long long)(done) == (long long)(limit)) || (((long long)(done) > 1ll) && (change < tol)));
 }
 
 __device__ float energy_ratio(float inside, float energy) {

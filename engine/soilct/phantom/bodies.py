@@ -59,10 +59,13 @@ def roots(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
     _draw(rng, bodies, 0.4, core_end=(0.2, 0.5), core_grey=(0.3, 0.65))
     _draw(rng, bodies, 0.25, gap_end=(1.1, 1.5))
     # Thick roots often have an airy cortex between a denser stele and skin.
-    airy = (radius > 7) & (rng.random(len(bodies)) < 0.55)
+    airy = (radius > 7) & (rng.random(len(bodies)) < 0.6)
     thick = bodies[airy]
-    _draw(rng, thick, grey=(0.08, 0.3), texture=(0.04, 0.14), skin_start=(0.72, 0.92), skin_grey=(0.25, 0.6))
-    _draw(rng, thick, 0.9, core_end=(0.2, 0.45), core_grey=(0.3, 0.65))
+    _draw(
+        rng, thick, grey=(0.05, 0.28), texture=(0.025, 0.12), skin_start=(0.55, 0.92), skin_grey=(0.18, 0.55)
+    )
+    _draw(rng, thick, 0.9, core_end=(0.2, 0.45), core_grey=(0.22, 0.6))
+    thick["gap_end"][rng.random(len(thick)) < 0.6] = 1
     bodies[airy] = thick
     return bodies
 

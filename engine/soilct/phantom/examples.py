@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from soilct.labels import OUTSIDE, PORE
-from soilct.phantom import scanner
+from soilct.labels import ORGANIC, OUTSIDE, PORE
+from soilct.phantom import bodies, scanner
 from soilct.phantom.fields import smooth_field
 from soilct.phantom.soil import FABRICS, Soil
 
 _SIDE = 224
 _DEPTH = 9
-_POOL = 1500
+_POOL = 120
 # Soils are seeded from here up, so tests and benchmarks with small seeds are never trained on.
 _FIRST_SEED = 10**6
 
@@ -20,35 +20,36 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
+def _noise_bank(seed: int) -> list[tuple[float, np.ndarray]]:
+    """Blocks of unit noise, from white to coarse, each with the sigma of its grain."""
+    grains = [(0, 0), (0, 0), (0.5, 0), (0.6, 0.4), (0.6, 0), (0.7, 0.7), (0.9, 0.5), (1.1, 1.1), (1.6, 1.4)]
+    bank = [(a, scanner.noise((seed, i), a, b, 0, (16, 400, 400))) for i, (a, b) in enumerate(grains)]
+    # Filtered back-projection leaves little noise at low frequencies.
+    for sigma, noise in bank[3:7:3]:
+        sharpened = scanner.add_fringes(noise, 3, 2 * sigma)
+        bank.append((sigma, sharpened / sharpened.std()))
+    return bank
+
+
 class Examples:
     """Noisy crops of `side` pixels with `context` slices on each side, from a pool of blurred blocks."""
 
     def __init__(self, seed: int, side: int, context: int) -> None:
-        self._rng = np.random.default_rng(seed)
-        self._side, self._context = side, context
+        self._side, self._context, self._noises = side, context, _noise_bank(seed)
+        self.restart(seed)
+
+    def restart(self, *key: int) -> None:
+        """Begin another stream, with an empty pool."""
+        self._rng = np.random.default_rng(key)
         self._pool: list[tuple[np.ndarray, np.ndarray, float]] = []
-        sigmas = [
-            (0, 0),
-            (0, 0),
-            (0.5, 0),
-            (0.6, 0.4),
-            (0.6, 0),
-            (0.7, 0.7),
-            (0.9, 0.5),
-            (1.1, 1.1),
-            (1.6, 1.4),
-        ]
-        self._noises = [
-            (a, scanner.noise((seed, i), a, b, 0, (24, 512, 512))) for i, (a, b) in enumerate(sigmas)
-        ]
 
     def refresh(self) -> None:
         """Add a block of a new soil, in place of the oldest once the pool is full."""
         rng = self._rng
-        fabric = str(rng.choice(list(FABRICS), p=[0.35, 0.2, 0.12, 0.13, 0.2]))
+        fabric = str(rng.choice(list(FABRICS), p=[0.3, 0.25, 0.1, 0.1, 0.25]))
         size = _log_uniform(rng, 1.6, 14)
         porosity = rng.uniform(0.06, 0.48) if fabric == "sand" else rng.uniform(0.1, 0.67) ** 2
-        organic = _log_uniform(rng, 0.01, 0.14) * (rng.random() < 0.72)
+        organic = _log_uniform(rng, 0.01, 0.14) * (rng.random() < (0.5 if fabric == "sand" else 0.72))
         dense = _log_uniform(rng, 0.004, 0.08) * (rng.random() < 0.75)
         soil = Soil(
             int(rng.integers(_FIRST_SEED, 2**32)),
@@ -62,12 +63,28 @@ class Examples:
         sigma_z = sigma * (rng.uniform(0.85, 1.15) if rng.random() < 0.9 else 0.4)
         edge = scanner.margin(sigma_z)
         grey, labels = soil.read(0, (_DEPTH + 2 * edge, _SIDE, _SIDE))
+        if rng.random() < 0.3:
+            # Thick bodies are too rare to learn from, if left to chance.
+            maker = bodies.roots if rng.random() < 0.6 else (bodies.biopores, bodies.vughs)[rng.integers(2)]
+            thick = maker(rng, rng.uniform(8, 34, rng.integers(1, 3)))
+            thick["centre"] = rng.uniform((0, 40, 40), (_DEPTH, _SIDE - 40, _SIDE - 40), (len(thick), 3))
+            bodies.paint(thick, soil.table, 0, grey, labels)
         grey, labels = scanner.blur(grey, sigma, sigma_z), labels[edge : edge + _DEPTH]
+        optics = rng.random()
+        if optics < 0.25:
+            # Scatter and loose linings give edges long tails.
+            grey = scanner.add_fringes(grey, -rng.uniform(0.05, 0.3), rng.uniform(2.5, 6))
         # Where every pore is small, blur hides the air level and the survey finds one too high.
         pores = grey[labels == PORE]
-        darkest = min(0.3, float(np.quantile(pores[::7], 0.03))) if len(pores) > 100 else 0.0
-        if rng.random() < 0.25:
-            grey = scanner.add_fringes(grey, rng.uniform(0.2, 1.4), sigma + rng.uniform(0.5, 2.5))
+        darkest = min(0.3, float(np.quantile(pores[::7], 0.02))) if len(pores) > 100 else 0.0
+        if optics > 0.72:
+            strength = _log_uniform(rng, 0.2, 3.5 if size > 5 else 1.2)
+            fringed = scanner.add_fringes(grey, strength, sigma + rng.uniform(0.5, 2.5))
+            grey = np.minimum(grey, fringed) if optics > 0.94 else fringed
+        if rng.random() < 0.08:
+            # Streaks, and bubbles in a wet sample, are darker than the pores round them.
+            spots = smooth_field((int(rng.integers(2**32)),), rng.uniform(3, 8), 0, grey.shape) - 1.5
+            grey -= np.float32(rng.uniform(0.3, 0.9)) * (3 * spots).clip(0, 1) * (1 - 3 * grey).clip(0, 1)
         self._pool = [*self._pool[1 - _POOL :], (grey.astype(np.float16), labels, darkest)]
 
     def draw(self) -> tuple[np.ndarray, np.ndarray]:
@@ -78,28 +95,36 @@ class Examples:
         z = rng.integers(step * context, _DEPTH - step * context)
         y, x = (slice(start, start + side) for start in rng.integers(_SIDE - side + 1, size=2))
         grey = block[z - step * context : z + step * context + 1 : step, y, x].astype(np.float32)
-        grey, labels = self._degrade(grey, darkest), phases[z, y, x].copy()
+        labels = phases[z, y, x].copy()
+        grey = self._degrade(grey, darkest, bool((labels == ORGANIC).sum() > (labels == PORE).sum()))
         if rng.random() < 0.15:
             angle = rng.uniform(0, 2 * math.pi)
             rows, columns = np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2]
             outside = rows * math.sin(angle) + columns * math.cos(angle) > rng.uniform(0.1, 0.5) * side
             grey[:, outside], labels[outside] = 1, OUTSIDE
         chance = rng.random()
-        if chance < 0.22:
+        if chance > 0.97:
+            # Next to the soil's surface, part of the context lies outside the mask.
+            grey[: rng.integers(1, context + 1), rng.integers(side) :] = 1
+        elif chance < 0.25:
             grey[:] = grey[context]
-        elif chance < 0.32:
+        elif chance < 0.33:
             first = rng.integers(1, context + 1)
             grey[:first] = grey[first]
         flip_z, flip_y, flip_x, swap = rng.choice([-1, 1], 4)
         grey, labels = grey[::flip_z, ::flip_y, ::flip_x], labels[::flip_y, ::flip_x]
         return (grey.swapaxes(1, 2), labels.T) if swap > 0 else (grey, labels)
 
-    def _degrade(self, grey: np.ndarray, darkest: float) -> np.ndarray:
+    def _degrade(self, grey: np.ndarray, darkest: float, organic_rich: bool) -> np.ndarray:
         """Add a scanner's artefacts, and the errors that the survey leaves in the grey scale."""
         rng, side = self._rng, self._side
         key = (int(rng.integers(2**32)),)
         if rng.random() < 0.4:
             grey *= 1 + np.float32(rng.uniform(0, 0.05)) * smooth_field(key, 70, 0, (1, side, side))
+        if rng.random() < 0.1:
+            # A looser or denser layer, which may end within the crop or its context.
+            layer = np.s_[rng.integers(-4, 4).clip(0) :, rng.integers(-side, side // 2).clip(0) :]
+            grey[layer] *= np.float32(rng.uniform(0.76, 1.22))
         if rng.random() < 0.25:
             rows, columns = (np.arange(side) + rng.uniform(-300, 200) for _ in range(2))
             grey += np.float32(rng.uniform(0, 0.05)) * scanner.rings(key, np.hypot(rows[:, None], columns))
@@ -114,7 +139,9 @@ class Examples:
         if rng.random() < 0.15:
             levels = np.float32(rng.uniform(14, 60))
             grey = np.rint(grey * levels) / levels
-        wide = 1.8 if rng.random() < 0.2 else 1.0
-        air = darkest * rng.uniform(0.3, 1) + wide * rng.normal(0, 0.04)
-        matrix = 1 + wide * rng.normal(0, 0.035)
+        wide = 2.2 if rng.random() < 0.2 else 1.0
+        air = darkest * rng.uniform(0.2, 1) + wide * rng.normal(0.005, 0.028)
+        # Where roots outweigh pores, the survey leans towards their grey.
+        air += rng.exponential(0.07) * (rng.random() < 0.4 * organic_rich)
+        air, matrix = min(air, 0.4), 1 + wide * rng.normal(-0.005, 0.02)
         return (grey - np.float32(air)) / np.float32(matrix - air)

@@ -52,14 +52,13 @@ def rough_field(key: tuple[int, ...], spacing: float, detail: float, z0: int, sh
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def packing(
-    sites: np.ndarray, size: float, roundness: float, z0: int, shape: Shape
-) -> tuple[np.ndarray, np.ndarray]:
-    """Voronoi grains: how far each voxel lies towards a grain's edges and corners, and its grain's shade.
+def packing(sites: np.ndarray, size: float, roundness: float, z0: int, shape: Shape) -> np.ndarray:
+    """Voronoi grains: how far each voxel lies towards a grain's edges and corners, its grain's shade, and
+    about how many voxels it is from the next grain.
 
     `sites` is a periodic (n, n, n, 4) table of each lattice cell's offset in (z, y, x) and its shade.
     """
-    openness, shade = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    found = np.empty((3, shape[0], shape[1], shape[2]), np.float32)
     period = len(sites)
     near = np.empty((27, 4), np.float32)
     for z in range(shape[0]):
@@ -83,6 +82,6 @@ def packing(
                     second = min(second, max(first, squared))
                     first = min(first, squared)
                 a, b, c = math.sqrt(first), math.sqrt(second), math.sqrt(third)
-                openness[z, y, x] = (a - b) + roundness * (2 * a - c)
-                shade[z, y, x] = near[nearest, 2]
-    return openness, shade
+                found[0, z, y, x] = (a - b) + roundness * (2 * a - c)
+                found[1, z, y, x], found[2, z, y, x] = near[nearest, 2], (b - a) * size / 2
+    return found

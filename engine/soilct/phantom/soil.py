@@ -41,13 +41,14 @@ class Soil:
         self.packed, self.irregular, self.cracked = np.minimum(shares[:3] / (1 - stones), 0.9)
         kinds = rng.dirichlet([0.8, 0.8, 0.3]) * organic
         self.humus, self.humus_grey = kinds[2], rng.uniform(0.3, 0.58)
+        thick_roots = min(rng.uniform(12, 32), 9 * size) * (rng.random() < 0.3)
         self.populations = [
             (bodies.stones, size * rng.uniform(1, 4), stones),
             (bodies.biopores, size * rng.uniform(0.8, 3), shares[3]),
             (bodies.vughs, size * rng.uniform(0.7, 3), shares[4]),
             (bodies.nodules, max(2.5, size * rng.uniform(0.6, 2.5)), dense),
             (bodies.fragments, max(3.5, size * rng.uniform(1, 2.5)), kinds[0]),
-            (bodies.roots, max(3.5, size * rng.uniform(1, 4)), kinds[1]),
+            (bodies.roots, max(3.5, size * rng.uniform(1, 4), thick_roots), kinds[1]),
         ]
         self.detail = rng.uniform(0.15, 0.6) * (rng.random() < 0.7)
         self.mottle = rng.uniform(0, 0.09, 2) * (rng.random(2) < 0.75)
@@ -56,9 +57,18 @@ class Soil:
         self.clay_size, self.clay_level = rng.uniform(2, 3 * size + 2), rng.uniform(0.8, 1.8)
         sandy = fabric == "sand"
         self.grain = size * (rng.uniform(3, 7) if sandy else rng.uniform(6, 14))
-        self.roundness = rng.uniform(0.4, 2) if sandy else rng.uniform(0, 0.6)
+        self.roundness = 0.1 + 2 * rng.random() ** 1.5 if sandy else rng.uniform(0, 0.6)
         self.grain_rough = rng.uniform(0.01, 0.06) if sandy else rng.uniform(0.03, 0.1)
-        self.grain_shade = rng.uniform(0, 0.14 if sandy else 0.05)
+        self.grain_shade = rng.uniform(0, 0.17 if sandy else 0.05)
+        # What lies below the resolution darkens the matrix, but is part of it.
+        coarse = size > 4.5
+        self.crumbs = rng.uniform(0.02, 0.14) * (rng.random() < (0.55 if coarse else 0.1))
+        self.crumb_grey, self.crumb_speckle = (
+            rng.uniform(0.45 if coarse else 0.65, 0.85),
+            rng.uniform(0.08, 0.33),
+        )
+        self.crumb_size, self.speckle_size = rng.uniform(4, 16), rng.uniform(1, 2.2)
+        self.hairlines = rng.uniform(0.4, 1) * (coarse and rng.random() < 0.6)
         self.table = rng.standard_normal((32, 32, 32), np.float32)
         self.sites = np.concatenate([rng.random((23, 23, 23, 3)), rng.normal(size=(23, 23, 23, 1))], axis=3)
         self.packing_level = math.inf
@@ -80,10 +90,21 @@ class Soil:
             grey -= np.float32(self.clay) * (field(3, self.clay_size, 0.6) - self.clay_level).clip(0, 1)
         pore = np.zeros(shape, bool)
         if self.packed > 0:
-            openness, shade = packing(self.sites, self.grain, self.roundness, z0, shape)
+            openness, shade, contact = packing(self.sites, self.grain, self.roundness, z0, shape)
             openness += np.float32(self.grain_rough * (1 + self.roundness)) * field(4, self.grain / 4, 0.5)
             pore |= openness > self.packing_level
             grey += np.float32(self.grain_shade) * shade.clip(-1.8, 2.2)
+        if self.hairlines:
+            if self.packed == 0:
+                contact = np.abs(field(20, 7 * self.size, 0.3)) * np.float32(7 * self.size)
+            width = np.float32(1.3) * (field(21, 1.5 * self.size, 0.5) - 0.2).clip(0, 1.2)
+            grey *= 1 - np.float32(0.85 * self.hairlines) * (width + 0.2 - contact).clip(0, 1) * (width > 0)
+        if self.crumbs:
+            share = (3 * (field(22, self.crumb_size, 0.5) - _level(self.crumbs)) + 0.5).clip(0, 1)
+            crumbs = np.float32(self.crumb_grey) + np.float32(self.crumb_speckle) * field(
+                23, self.speckle_size, 0.6
+            )
+            grey += share * (crumbs.clip(0, 1.2) - grey)
         if self.irregular > 0:
             pore |= field(5, 1.3 * self.size, self.detail) > _level(self.irregular)
         if self.cracked > 0:

@@ -36,16 +36,19 @@ def precision_for(device: str) -> str:
     return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
+def _channels(raw: list[Array], spec: ModelSpec) -> list[Array]:
+    """The input channels, each (n, H, W), from the slices with their neighbours in order of depth."""
+    planes = list(raw) if "raw" in spec.inputs else []
+    return (
+        [*planes, denoise_slices(raw[spec.context], spec.mmlfr, spec.tiling)]
+        if "mmlfr" in spec.inputs
+        else planes
+    )
+
+
 def _planes(grey: Array, spec: ModelSpec, lone: bool) -> list[Array]:
-    """The input channels, each (n, H, W)."""
-    context = 0 if lone else spec.context
-    count = len(grey) - 2 * context
-    planes = []
-    if "raw" in spec.inputs:
-        planes += [grey if lone else grey[z : z + count] for z in range(2 * spec.context + 1)]
-    if "mmlfr" in spec.inputs:
-        planes.append(denoise_slices(grey[context : context + count], spec.mmlfr, spec.tiling))
-    return planes
+    count = len(grey) - 2 * spec.context
+    return _channels([grey if lone else grey[z : z + count] for z in range(2 * spec.context + 1)], spec)
 
 
 def _interleave(planes: list[Array], shape: tuple[int, ...]) -> Array:
@@ -65,6 +68,11 @@ def network_input(grey: Array, spec: ModelSpec, lone: bool = False) -> Array:
     """
     planes = _planes(grey, spec, lone)
     return _interleave(planes, planes[0].shape)
+
+
+def stacks_input(stacks: Array, spec: ModelSpec) -> Array:
+    """As `network_input`, for (n, 2 * context + 1, H, W) slices that each have their own neighbours."""
+    return _interleave(_channels([stacks[:, z] for z in range(stacks.shape[1])], spec), stacks[:, 0].shape)
 
 
 def as_tensor(images: Array) -> Tensor:

@@ -1,5 +1,8 @@
 """Trains the shipped model, on phantoms alone: `python -m soilct.unet.recipe OUT.safetensors`."""
 
+import itertools
+import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,15 +11,45 @@ import torch
 import typer
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from soilct import device as devices
+from soilct.labels import PORE
+from soilct.phantom.core import Phantom
 from soilct.phantom.examples import Examples
-from soilct.unet.inference import as_tensor, network_input, precision_for
+from soilct.unet.inference import as_tensor, precision_for, stacks_input
 from soilct.unet.model import Model
 from soilct.unet.spec import ModelSpec
+from soilct_kernels import threads
 
-SIDE = 112
-BATCH = 12
+SIDE = 128
 RATE = 3e-3
+CROPS_PER_SOIL = 64
+
+
+class _Stream(IterableDataset):
+    def __init__(self, seed: int, context: int, batch: int) -> None:
+        self.seed, self.batch, self.examples = seed, batch, Examples(seed, SIDE, context)
+        # Compile the generator's loops once, before the workers fork.
+        Phantom((1, 16, 16), fabric="sand").read(0, 1)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        self.examples.restart(self.seed, getattr(get_worker_info(), "id", 0))
+        for _ in range(16):
+            self.examples.refresh()
+        for count in itertools.count(0, self.batch):
+            for _ in range((count + self.batch) // CROPS_PER_SOIL - count // CROPS_PER_SOIL):
+                self.examples.refresh()
+            greys, phases = zip(*(self.examples.draw() for _ in range(self.batch)), strict=True)
+            yield np.stack(greys), np.stack(phases)
+
+
+def batches(spec: ModelSpec, seed: int, batch: int, device: str) -> Iterator[tuple[Tensor, Tensor]]:
+    """Endless inputs and their phases on `device`, made by all cores but one."""
+    stream, on_gpu = _Stream(seed, spec.context, batch), device == "cuda"
+    for greys, phases in DataLoader(stream, None, num_workers=threads.count() - 1, pin_memory=on_gpu):
+        stacks = devices.module(device).from_dlpack(greys.to(device, non_blocking=True))
+        yield as_tensor(stacks_input(stacks, spec)), phases.to(device, non_blocking=True)
 
 
 def _loss(logits: Tensor, phases: Tensor) -> Tensor:
@@ -34,48 +67,82 @@ def _matrix(weight: Tensor) -> Tensor:
     return weight.permute(0, 2, 3, 1).flatten(1)
 
 
-def train(out: Path, steps: int = 40_000, seed: int = 0, start: Path | None = None) -> None:
-    """Train from scratch, or from the model `start`, and write the model to OUT as it goes."""
-    torch.manual_seed(seed)
-    model = Model.load(start) if start else Model.new(ModelSpec())
-    network, spec = model.network.train(), model.spec
-    earlier = spec.notes.get("stages", [])
-    examples = Examples(seed, SIDE, spec.context)
-    for _ in range(100):
-        examples.refresh()
+class Learner:
+    """Muon orthogonalises the updates of the inner layers, and AdamW takes the rest."""
 
-    # Muon orthogonalises the updates of the inner layers, which it wants as matrices.
-    inner = [
-        w for name, w in network.named_parameters() if w.ndim == 4 and not name.startswith(("stem", "head"))
-    ]
-    matrices = [nn.Parameter(_matrix(weight.data)) for weight in inner]
-    others = [weight for weight in network.parameters() if all(weight is not w for w in inner)]
-    optimisers = [
-        torch.optim.Muon(matrices, RATE, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, RATE, betas=(0.9, 0.99), weight_decay=0),
-    ]
-    losses = []
-    for step in range(1, steps + 1):
-        if step % 3 == 0:
-            examples.refresh()
-        greys, phases = zip(*(examples.draw() for _ in range(BATCH)), strict=True)
-        images = np.concatenate([network_input(np.ascontiguousarray(grey), spec) for grey in greys])
-        with torch.autocast("cpu", enabled=precision_for("cpu") == "bfloat16"):
-            logits = network(as_tensor(images))
-        loss = _loss(logits, torch.from_numpy(np.stack(phases)))
-        network.zero_grad()
+    def __init__(self, model: Model, device: str) -> None:
+        self.network, self.device = model.network.train().to(device), device
+        self.half = precision_for(device) != "float32"
+        named = dict(self.network.named_parameters())
+        inner = [name for name, w in named.items() if w.ndim == 4 and not name.startswith(("stem", "head"))]
+        self.inner = [named.pop(name) for name in inner]
+        self.matrices = [nn.Parameter(_matrix(weight.data)) for weight in self.inner]
+        self.optimisers = [
+            torch.optim.Muon(self.matrices, RATE, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(named.values(), RATE, betas=(0.9, 0.99), weight_decay=0),
+        ]
+
+    def step(self, images: Tensor, phases: Tensor, rate: float) -> Tensor:
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.half):
+            logits = self.network(images)
+        loss = _loss(logits, phases)
+        self.network.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        for matrix, weight in zip(matrices, inner, strict=True):
+        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        for matrix, weight in zip(self.matrices, self.inner, strict=True):
             matrix.grad = _matrix(weight.grad)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = RATE * min(step / 100, 1 - step / (steps + 1))
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
-        losses.append(loss.item())
-        if step % 500 == 0 or step == steps:
-            print(f"step {step}: loss {np.mean(losses[-500:]):.4f}", flush=True)
-            notes = {"trained_on": "phantoms", "stages": [*earlier, {"steps": step, "seed": seed}]}
-            Model(replace(spec, notes=notes), network).save(out)
+        return loss.detach()
+
+    @torch.no_grad()
+    def finish(self, examples: list[tuple[Tensor, Tensor]]) -> float:
+        """Shift the pore logit until porosity is unbiased: the likeliest label loses small pores."""
+        margins, pores = [], 0
+        for images, phases in examples:
+            logits = self.network(images)
+            margins.append((logits[:, 0] - logits[:, 1:].amax(dim=1))[phases > 0])
+            pores += int((phases == PORE).sum())
+        shift = -float(torch.cat(margins).topk(pores).values[-1])
+        self.network.head.bias[:4] += shift
+        # Weights that have decayed to nearly nothing would make slow denormal numbers.
+        for weight in self.network.parameters():
+            weight[weight.abs() < 1e-6] = 0
+        return shift
+
+
+def train(
+    out: Path,
+    minutes: float = 5,
+    seed: int = 0,
+    start: Path | None = None,
+    batch: int = 128,
+    device: str = "auto",
+) -> None:
+    """Train from scratch, or from the model `start`, with a rate that falls to 0 as the time runs out."""
+    torch.manual_seed(seed)
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    model, device = Model.load(start) if start else Model.new(ModelSpec()), devices.choose(device)
+    learner, stream = Learner(model, device), batches(model.spec, seed, batch, device)
+    losses = [learner.step(*next(stream), 0)]
+    end = time.monotonic() + 60 * minutes
+    while (left := (end - time.monotonic()) / (60 * minutes)) > 0:
+        losses.append(learner.step(*next(stream), RATE * min(len(losses) / 100, left)))
+        if len(losses) % 500 == 0:
+            print(f"step {len(losses)}: loss {torch.stack(losses[-500:]).mean():.4f}", flush=True)
+    shift = learner.finish(list(itertools.islice(stream, 16)))
+    stage = {
+        "seed": seed,
+        "minutes": minutes,
+        "steps": len(losses),
+        "batch": batch,
+        "pore_shift": round(shift, 3),
+    }
+    notes = {"trained_on": "phantoms", "stages": [*model.spec.notes.get("stages", []), stage]}
+    Model(replace(model.spec, notes=notes), model.network).save(out)
+    print(stage)
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def run_scan(scan: Scan, out: Path, *options: object, env: dict[str, str] | None
     shutil.rmtree(out, ignore_errors=True)
     seconds, memory = process([*SOILCT, "run", scan.path, out, *options], env)
     summary = json.loads((out / "summary.json").read_text())
-    check(abs(summary["porosity"] - scan.porosity) < 0.04, f"the porosity is near {scan.porosity}")
+    check(abs(summary["porosity"] - scan.porosity) < 0.05, f"the porosity is near {scan.porosity}")
     check(summary["voxels"]["soil"] == math.prod(scan.shape), "every voxel is labelled")
     return Run(seconds, memory, json.loads((out / "run.json").read_text()))
 

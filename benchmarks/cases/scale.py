@@ -18,13 +18,17 @@ def _sizes(folder: Path, quick: bool) -> Table:
     table = Table(
         "Deep and wide volumes",
         "`soilct run` on the CPU, as a process of its own. The stored labels are counted again, and must "
-        "equal the summary's counts. The wide volume passes 2³¹ voxels in the full benchmark.",
+        "equal the summary's counts. 240 slices of 3000² pass 2³¹ voxels.",
     )
-    depth, side = (65, 48) if quick else (645, 192)
-    wide = (2, 1000, 1000) if quick else (240, 3000, 3000)
-    budget = ["--no-measures", "--max-memory", "4GB"]
+    depth, side = (13, 48) if quick else (645, 128)
+    wide, budget = 500 if quick else 3000, ["--no-measures", "--max-memory", "4GB"]
     runs = []
-    for shape, options in (((depth, side, side), []), ((10 * depth, side, side), []), (wide, budget)):
+    for shape, options in (
+        ((depth, side, side), []),
+        ((10 * depth, side, side), []),
+        ((2 if quick else 240, wide, wide), ["--method", "kmeans", *budget]),
+        *([] if quick else [((20, wide, wide), budget)]),
+    ):
         scan = write_scan(folder / "scan", shape)
         runs.append(found := run_scan(scan, folder / "out", "--device", "cpu", *options))
         check_counts(folder / "out")
@@ -46,7 +50,7 @@ def _sizes(folder: Path, quick: bool) -> Table:
 
 
 def _kills(folder: Path, quick: bool) -> Table:
-    scan = write_scan(folder / "small", (65, 48, 48) if quick else (384, 192, 192))
+    scan = write_scan(folder / "small", (65, 48, 48) if quick else (384, 128, 128))
     clean, out = folder / "clean", folder / "killed"
     seconds = run_scan(scan, clean, "--device", "cpu").seconds.value
     command = [*SOILCT, "run", str(scan.path), str(out), "--device", "cpu", "--quiet"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Figure, Table, ratio, timed
+from benchmarks.harness import NOT_MEASURED, Figure, Table, ratio, timed
 from benchmarks.scans import Run, Scan, check_counts, median, run_scan, throughput, write_scan
 from soilct import open_volume
 from soilct.io.volume import describe
@@ -58,12 +58,15 @@ def _stages(scan: Scan, found: Run) -> Table:
 
 
 def run(quick: bool) -> list[Table]:
-    shape, repeats = ((32, 169, 169), 1) if quick else ((300, 676, 676), 3)
+    from soilct.unet.inference import precision_for
+
+    best = precision_for("cpu")
+    shape, repeats = ((32, 169, 169), 1) if quick else ((300, 676, 676), 2)
     table = Table(
         "The whole job",
         f"`soilct run` as a process of its own, from {describe(shape)} uint16 TIFF slices that are all "
         "soil to the finished folder. The literal MMLFR step is the paper's float64 NumPy form, timed on "
-        "one of the slices and multiplied by their number.",
+        "one of the slices and multiplied by their number. bfloat16 is measured only on a CPU that has it.",
     )
     with tempfile.TemporaryDirectory() as temporary:
         scan, out = write_scan(Path(temporary, "scan"), shape), Path(temporary, "out")
@@ -71,28 +74,25 @@ def run(quick: bool) -> list[Table]:
         theirs = Figure(shape[0] * timed(lambda: literal.mmlfr(image), 1, warm=False).value, "s")
         if not quick:
             run_scan(write_scan(Path(temporary, "first"), (4, 128, 128)), out, "--device", "cpu")
-        times = []
-        for options, precision in ((["--no-measures"], ""), (["--no-measures"], "float32"), ([], "")):
+        times = {}
+        for name, precision in (("--no-measures", "bfloat16"), ("--no-measures", "float32"), ("none", best)):
+            row: dict[str, Figure | str | float] = {"options": name, "precision": precision}
+            table.rows.append(row)
+            if precision == "bfloat16" != best:
+                row |= dict.fromkeys(("time", "speed", "memory", "literal MMLFR", "faster by"), NOT_MEASURED)
+                continue
+            options = ["--device", "cpu", *([] if name == "none" else [name])]
             runs = [
-                run_scan(scan, out, "--device", "cpu", *options, env={"SOILCT_PRECISION": precision})
-                for _ in range(1 if precision else repeats)
+                run_scan(scan, out, *options, env={"SOILCT_PRECISION": precision}) for _ in range(repeats)
             ]
             check_counts(out)
-            times.append(median([each.seconds for each in runs]))
-            used = runs[0].state["network"][0]["precision"]
-            target = 150 if options and used == "bfloat16" and not quick else None
-            table.rows.append(
-                {
-                    "options": " ".join(options) or "none",
-                    "precision": used + " (forced)" * bool(precision),
-                    "time": times[-1],
-                    "speed": throughput(scan, times[-1]),
-                    "memory": runs[0].memory,
-                    "literal MMLFR alone": theirs,
-                    "faster by": ratio(theirs, times[-1], target),
-                }
-            )
-    added = Figure(times[2].value / times[0].value - 1, target=None if quick else 0.5)
+            time = times[name, precision] = median([each.seconds for each in runs])
+            target = 150 if name != "none" and precision == best and not quick else None
+            row |= {"time": time, "speed": throughput(scan, time), "memory": runs[0].memory}
+            row |= {"literal MMLFR": theirs, "faster by": ratio(theirs, time, target)}
+    added = Figure(
+        times["none", best].value / times["--no-measures", best].value - 1, target=None if quick else 0.5
+    )
     measures = Table("What the measures add", "The run with measures, against the one without.")
     measures.rows.append({"volume": describe(shape), "share of the run's time": added})
     return [table, _stages(scan, runs[0]), measures]

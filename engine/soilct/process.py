@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import io
 import os
 import signal
 import sys
@@ -116,6 +117,8 @@ def taken_over() -> Iterator[None]:
     gc.set_threshold(10_000)
     # After each kernel, a computing thread must win the interpreter back from importing or writing ones.
     sys.setswitchinterval(0.0005)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         # A shell starts background jobs with SIGINT ignored, and means it.
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -61,7 +61,9 @@ def test_a_signal_stops_the_run_and_only_unfinished_slabs_are_redone(
         "or compute(task, i, data); main()"
     )
     arguments = [sys.executable, "-c", script, "run", scan, tmp_path, *QUICK_FLAGS]
-    stopped = subprocess.run(arguments, capture_output=True, text=True)
+    stopped = subprocess.run(
+        arguments, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
     assert stopped.returncode == 128 + number and stopped.stderr.endswith(f"stopped by {number.name}\n")
     assert state(tmp_path)["status"] == "stopped"
     soilct.run(scan, tmp_path, **QUICK)

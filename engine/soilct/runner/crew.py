@@ -94,7 +94,7 @@ def remote_crew(
     asked = devices.parse(device)
     wanted = None if max_memory is None else allocation.parse_bytes(max_memory)
     workers = cluster.describe_workers(client, asked != "cpu", say)
-    lacking = next((f"on {each['host']} {each['no_gpu']}" for each in workers if each["no_gpu"]), None)
+    lacking = next((f"{each['no_gpu']} on {each['host']}" for each in workers if each["no_gpu"]), None)
     if asked == "cuda" and lacking:
         raise InputError(f"--device cuda needs a GPU for every worker, but {lacking}")
     chosen = "cpu" if lacking else "cuda"

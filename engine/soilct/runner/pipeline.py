@@ -129,7 +129,7 @@ class _Run:
 
         job.start()
         with job.timed("summary"):
-            tables = Tables(self.scan, settings, totals, records, totals.stage_one or sample, fit)
+            tables = Tables(self.scan, settings, totals, records.prefetched(), sample, fit)
             result = summary.summarise(tables) | ({} if measures is None else {"pores": measures})
             job.write_text(SLICES, tables.csv())
             job.write_text(SUMMARY, json.dumps(result, indent=2, allow_nan=False) + "\n")
@@ -164,7 +164,8 @@ class _Run:
         method, pace = self.settings.method, self.plan.segment
         threshold = sample.by_method()[method] if sample and method in dual.METHODS else None
         task = SegmentTask(self.scan, self.settings, phases, pace, threshold, self.fingerprints.get("model"))
-        totals = Totals(self.job.run_pass("segment", task, phases.slabs, keep=True, overlap=pace.overlap))
+        records = self.job.run_pass("segment", task, phases.slabs, keep=True, overlap=pace.overlap)
+        totals = Totals(records.prefetched())
         if totals.networks and not self.job.finished:
             self.job.folder.save(network=totals.networks)
         return totals

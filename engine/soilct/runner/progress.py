@@ -43,14 +43,14 @@ class Progress:
                 now = time.monotonic()
                 if advance_bar:
                     advance_bar()
-                if done == total:
-                    line(f"{name}: {done}/{total} in {now - start:.1f} s")
-                elif done == first + 1 or now - last_line >= _SECONDS_BETWEEN_LINES:
-                    left = timedelta(seconds=round((now - start) / (done - first) * (total - done)))
-                    line(f"{name}: {done}/{total}, about {left} left")
+                left = (now - start) / (done - first) * (total - done)
+                is_due = left > 5 if done == first + 1 else now - last_line >= _SECONDS_BETWEEN_LINES
+                if is_due and done < total:
+                    line(f"{name}: {done}/{total}, about {timedelta(seconds=round(left))} left")
                     last_line = now
 
             yield advance
+        self.say(f"{name}: {done}/{total} in {time.monotonic() - start:.1f} s")
 
 
 @contextmanager
@@ -61,14 +61,18 @@ def _bar(name: str, done: int, total: int, wanted: bool) -> Iterator[Callable[[]
     from rich import console, progress
 
     columns = (
-        progress.TextColumn("{task.description:<10}", markup=False),
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(
-        *columns, console=console.Console(stderr=True), refresh_per_second=2, speed_estimate_period=3600
+        *columns,
+        console=console.Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
+        speed_estimate_period=3600,
     ) as bar:
         task = bar.add_task(name, total=total, completed=done)
         yield lambda: bar.advance(task)

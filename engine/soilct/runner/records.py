@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from soilct_kernels import threads
+
 Record = dict[str, Any]
 _PLAIN = "values.json"
 
@@ -49,6 +51,12 @@ class Records:
                 if name != _PLAIN:
                     record[name.removesuffix(".npy")] = np.load(io.BytesIO(archive.read(name)))
         return record
+
+    def prefetched(self) -> Iterator[Record]:
+        """Yield the records in order, loading one on each thread."""
+        indices, size = range(self.count), threads.count()
+        for first in indices[::size]:
+            yield from threads.map(self.__getitem__, indices[first : first + size])
 
     def path(self, index: int) -> Path:
         return self.folder / f"{range(self.count)[index]}.npz"

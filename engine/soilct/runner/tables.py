@@ -56,9 +56,11 @@ class Tables:
         settings: Settings,
         totals: Totals,
         dual_records: Iterable[Record],
-        stage_one: pores.StageOne,
+        sample: pores.StageOne | None,
         fit: dual.Fit | None,
     ) -> None:
+        stage_one = totals.stage_one or sample
+        assert stage_one is not None
         self.scan, self.settings, self.totals, self.stage_one = scan, settings, totals, stage_one
         names = ("phases", "subregions", *(("centres", "alpha") if fit is None else ()))
         rows = [[record[name] for name in names] for record in dual_records]
@@ -83,7 +85,7 @@ class Tables:
     def methods(self, whole: bool) -> Columns:
         """Compare the classical methods. Their pores are nested, so an IoU is a ratio of counts."""
         thresholds, moments = self.stage_one.thresholds, self.stage_one.moments
-        has_soil = moments[:, 0, 1:, 0].any(axis=1)
+        soil = moments[:, 0, :, 0].sum(axis=1)
         columns, counts = {}, {}
         for index, method in enumerate(dual.METHODS):
             shares, non_uniformity = statistics(_pooled(moments[:, index], whole), {"pore": [PORE]})
@@ -96,7 +98,7 @@ class Tables:
                 _pooled(f(counts[first], counts[second]), whole) for f in (np.minimum, np.maximum)
             )
             iou = np.where(either > 0, both / np.maximum(either, 1), 1.0)
-            columns[f"iou_{first}_{second}"] = np.where(_pooled(has_soil, whole) > 0, iou, np.nan)
+            columns[f"iou_{first}_{second}"] = np.where(_pooled(soil, whole) > 0, iou, np.nan)
         return columns
 
     def csv(self) -> str:

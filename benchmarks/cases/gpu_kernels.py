@@ -16,7 +16,7 @@ from tests.reference import vmd as literal
 PAPER = [(16, 1700), (1, 1700), (528, 283), (1, 283), (4, 3000)]
 DEFAULT = [(32, 1700), (4, 1700), (128, 676)]
 DUAL = [(300, 676, None), (300, 1700, None), (300, 676, "paper"), (300, 1700, "paper")]
-TINY = (2, 64)
+TINY = (1, 24)
 
 
 def run(quick: bool) -> list[Table]:
@@ -24,8 +24,8 @@ def run(quick: bool) -> list[Table]:
         Table(
             "MMLFR on a GPU, paper preset",
             "`soilct.mmlfr(preset='paper')` on whole slices, beside the literal form in plain CuPy (complex "
-            "float64, one slice). The floor is 52 bytes a bin and iteration at the speed of a copy on this "
-            "device; state that stays in cache can beat it.",
+            "float64, one slice). Times are per slice. The traffic counts 52 bytes a bin and iteration; an H100's "
+            "memory moves about 3 TB/s.",
         ),
         Table(
             "Default MMLFR on a GPU", "Slices cut into overlapping tiles, denoised and blended, as in a run."
@@ -35,21 +35,21 @@ def run(quick: bool) -> list[Table]:
             "`soilct.dual_segment` on uint16 slices: histograms, both fits, labels, near and away, and NU.",
         ),
     ]
+    xp = None if device.why_no_gpu() else device.module("cuda")
+    real = xp is not None and xp.cuda.runtime.getDeviceProperties(0)["name"] != b"stand-in"
     for table, cases, measure in zip(tables, (PAPER, DEFAULT, DUAL), (_paper, _default, _dual), strict=True):
+        if xp and not real:
+            measure(xp, slices(*TINY, xp), *cases[0][2:])
         for count, side, *rest in cases:
-            row = {"slices": f"{count} × {side}²"} | {"preset": preset or "default" for preset in rest}
-            if device.why_no_gpu():
-                table.rows.append(row | {"time": NOT_MEASURED})
-                continue
-            xp = device.module("cuda")
-            emulated = xp.cuda.runtime.getDeviceProperties(0)["name"] == b"stand-in"
-            cells = measure(xp, slices(*(TINY if emulated else (count, side)), xp), *rest)
-            table.rows.append(row | ({"time": NOT_MEASURED} if emulated else cells))
+            cells = measure(xp, slices(count, side, xp), *rest) if real else {"time": NOT_MEASURED}
+            table.rows.append(
+                {"slices": f"{count} × {side}²" + "".join(f", {p} preset" for p in rest if p)} | cells
+            )
     return tables
 
 
-def _timed(xp, work, repeats=7) -> Figure:
-    return timed(lambda: (work(), xp.cuda.get_current_stream().synchronize()), repeats)
+def _timed(xp, work) -> Figure:
+    return timed(lambda: (work(), xp.cuda.get_current_stream().synchronize()), 5)
 
 
 def _milliseconds(seconds: Figure, count: int = 1, target: float | None = None) -> Figure:
@@ -64,14 +64,10 @@ def _paper(xp, images):
     judged = side == 1700 and count > 1
     ours = _milliseconds(_timed(xp, lambda: soilct.mmlfr(images, "paper")), count, 4 if judged else None)
     plain = timed(lambda: literal.mmlfr(images[0], xp=xp).get(), 1, warm=False)
-    theirs, block = (
-        replace(plain, value=1e3 * plain.value, unit="ms"),
-        xp.zeros(100 * 1700**2 if side > 64 else 9, np.float32),
-    )
-    per_byte = _timed(xp, block.copy).value / (2 * block.nbytes)
+    theirs = replace(plain, value=1e3 * plain.value, unit="ms")
     return {
         "time": ours,
-        "floor": Figure(1e3 * per_byte * 52 * 99 * side * (side // 2 + 1), "ms"),
+        "traffic": Figure(52 * 99 * side * (side // 2 + 1) / ours.value / 1e9, "TB/s", "higher"),
         "literal": theirs,
         "speed-up": ratio(theirs, ours, 10 if judged else None),
     }
@@ -97,6 +93,6 @@ def _dual(xp, images, preset):
         (found == soilct.dual_segment(images[:4].get(), preset).labels).mean() > 0.999,
         "the labels are the CPU's",
     )
-    seconds = _timed(xp, lambda: soilct.dual_segment(images, preset), 5)
+    seconds = _timed(xp, lambda: soilct.dual_segment(images, preset))
     speed = Figure(images.size / seconds.value / 1e9, "Gvoxel/s", "higher", target=10)
     return {"time": _milliseconds(seconds), "speed": speed}

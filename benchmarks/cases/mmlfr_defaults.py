@@ -60,8 +60,9 @@ def run(quick: bool) -> list[Table]:
     table = Table(
         "The choice of the default MMLFR parameters",
         "Pore IoU of the denoised image under the best threshold, on phantoms of every fabric and on the "
-        "sandstone's training slices. All candidates use overlapping tiles. The default is K = "
-        f"{vmd.DEFAULT.modes}, α = {vmd.DEFAULT.alpha:g}, τ = {vmd.DEFAULT.tau:g}, tol = {vmd.DEFAULT.tol:g}.",
+        "sandstone's training slices. All candidates use overlapping tiles. The default is "
+        f"K = {vmd.DEFAULT.modes}, α = {vmd.DEFAULT.alpha:g}, "
+        f"τ = {vmd.DEFAULT.tau:g}, tol = {vmd.DEFAULT.tol:g}.",
     )
     filters = {name: partial(denoise_slices, parameters=p) for name, p in CANDIDATES.items()}
     filters["none"] = lambda images: images

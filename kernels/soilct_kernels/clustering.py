@@ -1,10 +1,8 @@
 """k-means, Otsu's method, FCM and PFCM on histograms. All fits of a batch advance together."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from soilct_kernels.backend import Array, array_module
+from soilct_kernels.backend import Array, array_module, loops
 from soilct_kernels.histogram import Totals
 
 MAX_ITERATIONS = 1000
@@ -77,7 +75,7 @@ def fcm(values: Array, weights: Array, start: Array, extent: Array, m: float = 2
 
     `extent` (fits, 1) is the grey range, to which the tolerance is relative.
     """
-    return _settle(lambda squared: _membership(squared, m) ** m, values, weights, start, extent)
+    return _settle(values, weights, start, extent, m)[0]
 
 
 def pfcm(
@@ -88,16 +86,9 @@ def pfcm(
     FCM from `start` gives the first centres and γ, which then stays fixed.
     """
     xp = array_module(values)
-    centres = fcm(values, weights, start, extent, m)
-    squared = _squared_distances(values, centres)
-    pull = _membership(squared, m) ** m * weights[:, None]
-    gamma = xp.maximum((pull * squared).sum(axis=2) / xp.maximum(pull.sum(axis=2), 1e-300), _MIN_GAMMA)
-
-    def influence(squared: Array, scale: Array) -> Array:
-        typicality = 1 / (1 + _power(squared * scale, 1 / (eta - 1)))
-        return a * _membership(squared, m) ** m + b * typicality**eta
-
-    centres = _settle(influence, values, weights, centres, extent, (b / gamma)[:, :, None])
+    centres, variances = _settle(values, weights, start, extent, m)
+    gamma = xp.maximum(variances, _MIN_GAMMA)
+    centres, _ = _settle(values, weights, centres, extent, m, (gamma, a, b, eta))
     rows, order = xp.arange(len(centres))[:, None], xp.argsort(centres, axis=1)
     return centres[rows, order], gamma[rows, order]
 
@@ -107,47 +98,17 @@ def typical_radius(gamma: Array, b: float, eta: float, alpha: Array) -> Array:
     return (gamma / b * (1 / alpha - 1) ** (eta - 1)) ** 0.5
 
 
-def _squared_distances(values: Array, centres: Array) -> Array:
-    distances = values[:, None, :] - centres[:, :, None]
-    distances *= distances
-    distances += 1e-20  # A value on a centre belongs to it, with no division by zero.
-    return distances
-
-
-def _power(base: Array, exponent: float) -> Array:
-    if exponent == 1:
-        return base
-    with np.errstate(over="ignore"):
-        return base**exponent
-
-
-def _membership(squared: Array, m: float) -> Array:
-    # Relative to the nearest centre, so that a large exponent cannot overflow.
-    closeness = 1 / squared if m == 2 else (squared.min(axis=1, keepdims=True) / squared) ** (1 / (m - 1))
-    closeness /= closeness.sum(axis=1, keepdims=True)
-    return closeness
-
-
 def _settle(
-    influence: Callable[..., Array], values: Array, weights: Array, start: Array, extent: Array, *extra: Array
-) -> Array:
-    """Move each centre to the mean of the values, weighted by `influence`, until its fit has settled."""
+    values: Array, weights: Array, start: Array, extent: Array, m: float, possibilistic: tuple | None = None
+) -> tuple[Array, Array]:
+    """Move each centre to its weighted mean until its fit has settled. Return the weighted variances too.
+
+    `possibilistic` holds PFCM's γ, a, b and η. Without it, this is FCM.
+    """
     xp = array_module(values)
-    settled, centres, moving = start.copy(), start, xp.arange(len(start))
-    for _ in range(MAX_ITERATIONS):
-        pull = influence(_squared_distances(values, centres), *extra)
-        pull *= weights[:, None]
-        mass = pull.sum(axis=2)
-        pull *= values[:, None]
-        previous, centres = centres, xp.where(mass > 0, pull.sum(axis=2) / xp.maximum(mass, 1e-300), centres)
-        going = (xp.abs(centres - previous) > TOLERANCE * xp.maximum(extent, 1)).any(axis=1)
-        if not bool(going.all()):
-            settled[moving] = centres
-            moving, centres, values, weights, extent = (
-                array[going] for array in (moving, centres, values, weights, extent)
-            )
-            extra = tuple(array[going] for array in extra)
-            if len(moving) == 0:
-                break
-    settled[moving] = centres
-    return settled
+    gamma, a, b, eta = possibilistic or (xp.ones_like(start), 1, 0, 2)
+    # The loop overwrites the centres, and γ with the variances.
+    arrays = [xp.array(array, np.float64, order="C") for array in (values, weights, start, gamma)]
+    tolerance = TOLERANCE * xp.maximum(extent, 1)
+    loops(values, "fuzzy").settle(*arrays, tolerance, MAX_ITERATIONS, *map(float, (a, b, m, eta)))
+    return arrays[2], arrays[3]

@@ -86,7 +86,8 @@ def pore_thresholds(histograms: Array, method: str = "kmeans", classes: int | No
     if classes is None:
         cuts = threads.map(lambda row: dual_pores.safe_cut(row, method), to_host(histograms))
         return array_module(histograms).asarray(np.array(cuts, np.int64))
-    return _in_batches(lambda batch: (dual_pores.darkest_class(batch, method, int(classes)),), histograms)[0]
+    count = int(classes)
+    return _in_batches(lambda part: (dual_pores.darkest_class(Totals(part), method, count),), histograms)[0]
 
 
 def without_pores(histograms: Array, thresholds: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soilct_kernels import clustering
-from soilct_kernels.backend import Array, array_module
+from soilct_kernels.backend import Array
 from soilct_kernels.histogram import Totals
 
 METHODS = ("kmeans", "fcm", "otsu")
@@ -31,9 +31,9 @@ class _Peak(NamedTuple):
         return self.share / 2 * np.array([math.erfc(score) for score in scores])
 
 
-def darkest_class(histograms: Array, method: str, classes: int) -> Array:
+def darkest_class(totals: Totals, method: str, classes: int) -> Array:
     """Return each histogram's first level above its darkest class, or 0 if it has one level or none."""
-    xp, totals = array_module(histograms), Totals(histograms)
+    xp = totals.xp
     if method == "otsu":
         cuts = clustering.otsu(totals, classes)
     else:
@@ -53,7 +53,7 @@ def safe_cut(histogram: np.ndarray, method: str) -> int:
     That is the method's darkest class of 2, or else of 3, if it lies clear of the matrix's peak. If
     neither does, the pores are too few to form a class, and are what the peak's dark tail leaves unexplained.
     """
-    levels = np.flatnonzero(histogram)
+    levels = np.flatnonzero(histogram > 0)
     if len(levels) < 2:
         return 0
     totals = Totals(histogram[None])
@@ -69,7 +69,7 @@ def safe_cut(histogram: np.ndarray, method: str) -> int:
 
     candidates = []
     for classes in (2, 3):
-        cut = darkest_class(histogram[None], method, classes)
+        cut = darkest_class(totals, method, classes)
         if cut[0] <= peak.level and peak.below(cut)[0] <= _MAX_MATRIX_SHARE * share_below(cut)[0]:
             return int(cut[0])
         candidates.append(cut)

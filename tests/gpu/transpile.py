@@ -15,7 +15,7 @@ import soilct_kernels
 
 PACKAGE = Path(soilct_kernels.__file__).parent
 # A formula's parameters are annotated with these names.
-TYPES = {"Real": np.float32, "Whole": np.int32, "Flag": np.bool_}
+TYPES = {"Real": np.float32, "Double": np.float64, "Whole": np.int32, "Flag": np.bool_}
 
 
 def sources():
@@ -37,6 +37,8 @@ def transpile(source):
             types = [_cuda_types.Scalar(TYPES[parameter.annotation.id]) for parameter in node.args.args]
             code = _compile.transpile(getattr(module, node.name), ["__device__"], "cuda", types, None).code
             code = re.sub(r"^(#include .*| *;)\n", "", code, flags=re.MULTILINE)
+            # These come with `**`, which on floats does not use them.
+            code = re.sub(r"template .*\n.* (integral|complex)_power\((.*\n)*?}\n", "", code)
             parts += [_with_struct(part.strip(), node.name) for part in code.split("\n\n")]
     return "\n\n".join(dict.fromkeys(filter(None, parts))) + "\n"
 

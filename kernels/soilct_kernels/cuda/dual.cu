@@ -1,5 +1,5 @@
 // The loops of dual segmentation that touch every voxel. blockIdx.y is the slice.
-// Macros: LEVELS, CLASSES, CHUNK and the label values.
+// Macros: LEVELS, CLASSES, CHUNK (voxels of a counting block), TURNS (voxels of a labelling thread) and the label values.
 
 constexpr int SLOTS = 4096, UNCLAIMED = -1;
 
@@ -29,13 +29,33 @@ KERNEL(512) count(const u16* levels, const bool* where, u64* out, int size, bool
 // The cSOCR starts as away, with each voxel a tree of its own. Trees that touch a pore join AT_PORE.
 constexpr int AT_PORE = -1;
 
-KERNEL(256) look_up(const u16* levels, const u8* phases, const u8* table, u8* out, int* parents, int size, bool shared) {
-  i64 i = thread_index(), at = i64(blockIdx.y) * size + i;
-  if (i >= size) return;
-  u8 phase = phases[at], region = table[(shared ? 0 : i64(blockIdx.y) * LEVELS) + levels[at]];
-  region = phase == OUTSIDE ? OUTSIDE : phase == PORE_PHASE ? PORE : region == NEAR ? AWAY : region;
-  out[at] = region;
-  if (region == AWAY) parents[at] = i;
+// A thread's voxels lie a block's width apart, and are loaded together.
+__device__ u32 voxel(int turn) { return (blockIdx.x * TURNS + turn) * 256 + threadIdx.x; }
+
+// Returns a bit for each of this thread's voxels that is away.
+__device__ u32 away_turns(const u8* labels, int size) {
+  u32 turns = 0;
+#pragma unroll
+  for (int turn = 0; turn < TURNS; turn++) turns |= (labels[min(voxel(turn), size - 1u)] == AWAY && voxel(turn) < size) << turn;
+  return turns;
+}
+
+KERNEL(256) look_up(const u16* __restrict__ levels, const u8* __restrict__ phases, const u8* __restrict__ table,
+                    u8* out, int* parents, int size, bool shared) {
+  i64 first = i64(blockIdx.y) * size;
+  table += shared ? 0 : i64(blockIdx.y) * LEVELS;
+  u8 regions[TURNS];
+#pragma unroll
+  for (int turn = 0; turn < TURNS; turn++) {
+    i64 at = first + min(voxel(turn), size - 1u);
+    u8 phase = phases[at], region = table[levels[at]];
+    regions[turn] = phase == OUTSIDE ? OUTSIDE : phase == PORE_PHASE ? PORE : region == NEAR ? AWAY : region;
+  }
+#pragma unroll
+  for (int turn = 0; turn < TURNS && voxel(turn) < size; turn++) {
+    out[first + voxel(turn)] = regions[turn];
+    if (regions[turn] == AWAY) parents[first + voxel(turn)] = voxel(turn);
+  }
 }
 
 // A parent only ever moves to an ancestor, so shortening the path races with nothing.
@@ -57,24 +77,30 @@ __device__ void unite(int* parents, int a, int b) {
   }
 }
 
-KERNEL(256) connect(const u8* labels, int* parents, int height, int width) {
-  i64 size = i64(height) * width;
-  labels += blockIdx.y * size, parents += blockIdx.y * size;
-  if (thread_index() >= size || labels[thread_index()] != AWAY) return;
-  int i = thread_index(), y = i / width, x = i % width;
-  bool touches = false;
-  for (int row = max(y - 1, 0); row <= min(y + 1, height - 1); row++)
-    for (int column = max(x - 1, 0); column <= min(x + 1, width - 1); column++) {
-      int other = row * width + column;
-      touches |= labels[other] == PORE;
-      if (other < i && labels[other] == AWAY) unite(parents, i, other);
-    }
-  if (touches) unite(parents, i, AT_PORE);
+KERNEL(256) connect(const u8* __restrict__ labels, int* parents, int height, int width) {
+  i64 first = i64(blockIdx.y) * height * width;
+  labels += first, parents += first;
+  for (u32 turns = away_turns(labels, height * width); turns; turns &= turns - 1) {
+    int i = voxel(__ffs(turns) - 1), y = i / width, x = i % width;
+    // Past an edge, the voxel's own row or column stands in.
+    int up = y > 0 ? i - width : i, down = y < height - 1 ? i + width : i, left = x > 0, right = x < width - 1;
+    int around[] = {up, up - left, i - left, up + right, i + right, down - left, down, down + right};
+    u32 away = 0, pores = 0;
+#pragma unroll
+    for (int n = 0; n < 8; n++) pores |= labels[around[n]] == PORE, away |= (labels[around[n]] == AWAY && around[n] < i) << n;
+    // Earlier neighbours that touch each other are joined by their own threads.
+    if (pores) unite(parents, i, AT_PORE);
+    if (away & 7) unite(parents, i, away & 1 ? up : away & 2 ? up - left : i - left);
+    if ((away & 9) == 8) unite(parents, i, up + right);
+  }
 }
 
 KERNEL(256) mark_near(u8* labels, int* parents, int size) {
-  i64 i = thread_index(), first = i64(blockIdx.y) * size;
-  if (i < size && labels[first + i] == AWAY && root(parents + first, i) == AT_PORE) labels[first + i] = NEAR;
+  labels += i64(blockIdx.y) * size, parents += i64(blockIdx.y) * size;
+  for (u32 turns = away_turns(labels, size); turns; turns &= turns - 1) {
+    int i = voxel(__ffs(turns) - 1);
+    if (root(parents, i) == AT_PORE) labels[i] = NEAR;
+  }
 }
 
 // Each thread keeps its own totals. The count rides above bit 40 of the sum.

@@ -9,13 +9,17 @@ from soilct_kernels.histogram import LEVELS
 
 # Voxels that a block counts.
 _CHUNK = 1 << 15
+# Voxels that a thread labels.
+_TURNS = 8
 # Voxels that are labelled at once. Each takes four bytes more meanwhile.
 _LABELLED = 1 << 26
 _LABELS = {name: getattr(dual_labels, name) for name in ("OUTSIDE", "PORE_PHASE", "NEAR", "PORE", "AWAY")}
 
 
 def _kernel(name: str) -> Kernel:
-    return kernel("dual.cu", name, LEVELS=LEVELS, CLASSES=dual_labels.MAX_CLASSES, CHUNK=_CHUNK, **_LABELS)
+    return kernel(
+        "dual.cu", name, LEVELS=LEVELS, CLASSES=dual_labels.MAX_CLASSES, CHUNK=_CHUNK, TURNS=_TURNS, **_LABELS
+    )
 
 
 def histograms(levels: Array, where: Array, pooled: bool) -> Array:
@@ -31,11 +35,11 @@ def label(levels: Array, phases: Array, table: Array) -> Array:
     xp, size, shared = array_module(levels), levels[0].size, len(table) == 1
     out = xp.empty(levels.shape, np.uint8)
     for part, count in rows_of_grid(len(levels), max(_LABELLED // size, 1)):
-        grid, parents = (size, count), xp.empty((count, size), np.int32)
+        items, parents = (-(-size // _TURNS), count), xp.empty((count, size), np.int32)
         rows = table if shared else table[part]
-        _kernel("look_up").each(grid, levels[part], phases[part], rows, out[part], parents, size, shared)
-        _kernel("connect").each(grid, out[part], parents, *levels.shape[1:])
-        _kernel("mark_near").each(grid, out[part], parents, size)
+        _kernel("look_up").each(items, levels[part], phases[part], rows, out[part], parents, size, shared)
+        _kernel("connect").each(items, out[part], parents, *levels.shape[1:])
+        _kernel("mark_near").each(items, out[part], parents, size)
     return out
 
 

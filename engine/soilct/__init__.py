@@ -13,6 +13,7 @@ _HOMES = {
     "mmlfr": "soilct.arrays",
     "dual_segment": "soilct.arrays",
     "segment": "soilct.unet.library",
+    "measure": "soilct.measures.standalone",
     "InputError": "soilct.errors",
     "RunError": "soilct.errors",
 }

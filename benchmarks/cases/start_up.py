@@ -29,9 +29,9 @@ def run(quick: bool) -> list[Table]:
     with tempfile.TemporaryDirectory() as temporary:
         scan, out = write_scan(Path(temporary, "scan"), (16, 128, 128)), Path(temporary, "out")
         add("soilct info", seconds(*SOILCT, "info", scan.path))
-        cache = {} if quick else {"NUMBA_CACHE_DIR": f"{temporary}/cache"}
-        runs = [run_scan(scan, out, "--device", "cpu", env=cache).seconds for _ in range(1 if quick else 4)]
         if not quick:
-            add("soilct run, the first time", runs.pop(0))
-        add("soilct run", median(runs))
+            cache = {"NUMBA_CACHE_DIR": f"{temporary}/cache"}
+            first, *later = (run_scan(scan, out, "--device", "cpu", env=cache).seconds for _ in range(4))
+            add("soilct run, the first time", first)
+            add("soilct run", median(later))
     return [table]

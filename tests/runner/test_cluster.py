@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import soilct
-from soilct.runner.local import local_cluster
+from soilct.runner.local import _environments, local_cluster
 from tests.runner.runs import QUICK, QUICK_FLAGS, SOILCT, results, state
 
 
@@ -131,3 +131,9 @@ def test_wrong_cluster_options_are_refused(phantom, scan, tmp_path):
         with pytest.raises(soilct.InputError, match=message):
             soilct.run(source, tmp_path / "out", **QUICK, **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_each_local_worker_sees_one_of_the_jobs_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    found = [(each["CUDA_VISIBLE_DEVICES"], each["OMP_NUM_THREADS"]) for each in _environments(2, 8, gpus=2)]
+    assert found == [("2", "8"), ("5", "8")]

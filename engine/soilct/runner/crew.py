@@ -16,8 +16,7 @@ BASE_BYTES = 330_000_000
 _FRESH_BYTES = 140_000_000
 _DASK_BYTES = 60_000_000
 _CUDA_BYTES = 900_000_000
-# The client of a local cluster also surveys the scan and writes the report.
-_CLIENT_BYTES = 400_000_000
+_CLIENT_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Crew:
     def limit_for(self, work: int) -> int:
         """Return the `--max-memory` that would leave each process `work` bytes."""
         local = self.workers and not self.remote
-        return self.workers * (work + self.idle) + _CLIENT_BYTES if local else work + self.idle
+        return self.workers * (work + self.idle) + _client(self.device) if local else work + self.idle
 
     def describe(self) -> str:
         each = f"{self.workers} worker{'s' * (self.workers > 1)} with " if self.workers else ""
@@ -55,6 +54,11 @@ class Crew:
 
 def _idle(device: str, dask: bool) -> int:
     return BASE_BYTES + _DASK_BYTES * dask + _CUDA_BYTES * (device == "cuda")
+
+
+def _client(device: str) -> int:
+    """The client of a local cluster also surveys the scan and writes the report."""
+    return _idle(device, dask=True) + _CLIENT_BYTES
 
 
 def local_crew(device: str | None, max_memory: str | float | None, workers: int | None) -> Crew:
@@ -81,7 +85,7 @@ def local_crew(device: str | None, max_memory: str | float | None, workers: int 
     if chosen == "cuda" and workers > devices.count():
         workers = devices.count()
         why += "; one worker per GPU"
-    memory = (limit - _CLIENT_BYTES) // workers
+    memory = (limit - _client(chosen)) // workers
     return Crew(
         chosen, why, workers, max(cores // workers, 1), memory, _idle(chosen, True), limit, source, gpu_memory
     )

@@ -81,9 +81,8 @@ class Folder:
         old = read_state(self.path)
         if old is None:
             if self.path.is_dir() and any(each.name != PRIVATE for each in self.path.iterdir()):
-                raise InputError(
-                    f"{self.path} is not empty and holds no soilct run: give a new or empty folder"
-                )
+                why = f"its {STATE} is damaged or missing" if self.private.is_dir() else "holds no soilct run"
+                raise InputError(f"{self.path} is not empty and {why}: give a new or empty folder")
             return False
         if old.get("command") != self.identity.get("command"):
             raise InputError(f"{self.path} belongs to `soilct {old.get('command')}`: give another folder")

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
-import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from importlib import import_module
 from typing import Any
@@ -89,14 +90,12 @@ def _read_summary(job: Job) -> dict[str, Any]:
         return {}
 
 
-def _load_network_meanwhile() -> None:
-    """Import torch while the scan is surveyed. A failure shows again where it is needed."""
-
-    def load() -> None:
-        with suppress(Exception):
-            import_module("soilct.unet.inference")
-
-    threading.Thread(target=load, name="soilct-import").start()
+@contextmanager
+def _loading_torch() -> Iterator[None]:
+    """Import torch on another thread while a block runs. A failure shows again where it is needed."""
+    with ThreadPoolExecutor(1, "soilct-import") as loader:
+        loader.submit(import_module, "soilct.unet.networks")
+        yield
 
 
 class _Run:
@@ -112,10 +111,14 @@ class _Run:
         job, settings = self.job, self.settings
         if not job.finished:
             self._announce()
-        job.run_pass("survey", SurveyTask(self.scan, self.request.core, settings), 1, keep=True, here=True)
-        sample = self._sample()
-        phases = self._store("phases", {phase: PHASES[phase] for phase in sorted(settings.phases)})
-        totals = self._segment(phases, sample)
+        will_infer = settings.spec and not job.crew.workers and "network" not in job.folder.state
+        with _loading_torch() if will_infer else nullcontext():
+            job.run_pass(
+                "survey", SurveyTask(self.scan, self.request.core, settings), 1, keep=True, here=True
+            )
+            sample = self._sample()
+            phases = self._store("phases", {phase: PHASES[phase] for phase in sorted(settings.phases)})
+            totals = self._segment(phases, sample)
         digest = hashlib.sha256("".join(totals.tokens).encode()).hexdigest()
         fit = dual.fit(totals.non_pore[None], settings.pfcm) if settings.fit == "volume" else None
         table, pace = None if fit is None else fit.table, self.plan.dual
@@ -139,8 +142,6 @@ class _Run:
 
     def _announce(self) -> None:
         job, spec = self.job, self.settings.spec
-        if spec and not job.crew.workers:
-            _load_network_meanwhile()
         if spec:
             fields = {name: value for name, value in asdict(spec).items() if name != "notes"}
             job.folder.state["model"] = {"path": str(self.settings.model), **fields}

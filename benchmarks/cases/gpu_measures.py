@@ -20,8 +20,8 @@ def run(quick: bool) -> list[Table]:
     shape = (128 if quick else 512, 1700, 1700)
     table = Table(
         "Pore measures on a GPU",
-        f"`soilct.measure` on a phantom's labels, mirrored to size and held in memory, with {threads.count()} "
-        "CPU threads in both cases. The kernels are compiled. Both devices must give the same numbers.",
+        "`soilct.measure` on a phantom's labels, mirrored to size and held in memory, with "
+        f"{threads.count()} CPU threads in both cases and compiled kernels. The numbers must be the same.",
     )
     if device.why_no_gpu():
         table.rows.append({"volume": describe(shape), "GPU": NOT_MEASURED, "speed": NOT_MEASURED})

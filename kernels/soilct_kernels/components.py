@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from soilct_kernels import bits
 from soilct_kernels.cpu import components as loops
 
 
@@ -27,13 +28,10 @@ class Piece(NamedTuple):
     tally: np.ndarray
 
 
+_NO_FACE = np.empty(0, np.int32), np.empty(0, np.uint32)
 EMPTY = Piece(
-    *[np.empty(0, np.int32)] * 4,
-    np.empty(0, np.int64),
-    np.empty(0, np.uint8),
-    np.zeros(loops.TALLY, np.int64),
+    *_NO_FACE, *_NO_FACE, np.empty(0, np.int64), np.empty(0, np.uint8), np.zeros(loops.TALLY, np.int64)
 )
-_UNMARKED = np.empty(0, np.uint64)
 
 
 class Clusters(NamedTuple):
@@ -47,28 +45,33 @@ class Clusters(NamedTuple):
 
 
 def label(planes: np.ndarray, top: np.ndarray | None = None, bottom: np.ndarray | None = None) -> Piece:
-    """Label a few bit planes. The planes `top` and `bottom` mark the ends between which clusters percolate."""
+    """Label a few bit planes. Clusters percolate between the voxels of the planes `top` and `bottom`."""
     depth, height, words = planes.shape
+    row, area = 64 * words, 64 * words * (height + 1)
 
-    def flat(given: np.ndarray | None) -> np.ndarray:
+    def flat(given: np.ndarray) -> np.ndarray:
         """Put an empty row after each slice, so that its last row does not touch the next one's first."""
-        if given is None:
-            return _UNMARKED
         spaced = np.zeros((depth, height + 1, words), np.uint64)
         spaced[:, :height] = given
         return spaced.reshape(-1)
 
-    row, area = 64 * words, 64 * words * (height + 1)
-    shifts = np.array([row, area - row, area, area + row][: 4 if depth > 1 else 1])
-    runs, ids, sizes, ends = loops.label(flat(planes), shifts, flat(top), flat(bottom))
+    # A run that crosses into the next word is counted again, so there may be fewer.
+    runs = np.empty(2 * int(bits.count(planes & ~(planes << np.uint64(1))).sum()), np.int32)
+    runs = runs[: loops.find_runs(flat(planes), runs)]
+    ids = np.arange(len(runs) // 2, dtype=np.uint32)
+    parent, sizes = ids.copy(), np.zeros(len(ids), np.int64)
+    for shift in (row, area - row, area, area + row) if depth > 1 else (row,):
+        loops.link(runs, ids, runs, ids, shift, parent)
+    sizes = sizes[: loops.number(runs, parent, ids, sizes)].copy()
+    ends = np.zeros(len(sizes), np.uint8)
+    for end, marked in ((loops.TOP, top), (loops.BOTTOM, bottom)):
+        if marked is not None:
+            loops.mark(flat(marked & planes), runs, ids, ends, end)
     first, last = np.searchsorted(runs, np.array([area, (depth - 1) * area], runs.dtype))
-    faces = (
-        runs[:first].copy(),
-        ids[: first // 2].copy(),
-        runs[last:] - (depth - 1) * area,
-        ids[last // 2 :].copy(),
+    first_face = runs[:first].copy(), ids[: first // 2].copy()
+    return Piece(
+        *first_face, runs[last:] - (depth - 1) * area, ids[last // 2 :].copy(), sizes, ends, EMPTY.tally
     )
-    return Piece(*faces, sizes, ends, EMPTY.tally)
 
 
 def join(upper: Piece, lower: Piece, words: int) -> Piece:
@@ -76,10 +79,15 @@ def join(upper: Piece, lower: Piece, words: int) -> Piece:
     tally = upper.tally + lower.tally
     tally[loops.LARGEST] = max(upper.tally[loops.LARGEST], lower.tally[loops.LARGEST])
     sizes, ends = np.concatenate([upper.sizes, lower.sizes]), np.concatenate([upper.ends, lower.ends])
-    first_ids, last_ids, count = loops.join(
-        *upper[1:4], *lower[:2], lower.last_ids, len(upper.sizes), 64 * words, sizes, ends, tally
+    parent, offset = np.arange(len(sizes), dtype=np.uint32), len(upper.sizes)
+    facing = lower.first_ids + offset
+    for rows in (-1, 0, 1):
+        loops.link(upper.last_runs, upper.last_ids, lower.first_runs, facing, 64 * words * rows, parent)
+    faces, split = np.concatenate([upper.first_ids, lower.last_ids + offset]), len(upper.first_ids)
+    count = loops.close(parent, faces, np.zeros_like(parent), sizes, ends, tally)
+    return Piece(
+        upper.first_runs, faces[:split], lower.last_runs, faces[split:], sizes[:count], ends[:count], tally
     )
-    return Piece(upper.first_runs, first_ids, lower.last_runs, last_ids, sizes[:count], ends[:count], tally)
 
 
 def finish(pieces: Iterable[Piece], words: int) -> Clusters:

@@ -124,5 +124,7 @@ def squared_distances(steps: Array, wanted: np.ndarray, width: int, metric: Metr
         along_y.each(out.size, steps, costs[0], costs[1], columns, out.size, height, stride, width)
         along_x.each(out.size, columns, xp.asarray(wanted), costs[2], out, out.size, stride, width)
     else:
+        columns = np.empty(steps[0].size, metric.dtype)
+        row = np.full(steps.shape[2] + 2 * loops.MARGIN, metric.limit, metric.dtype)
         for z in range(len(steps)):
-            loops.transform(steps[z], wanted[z], width, metric.costs, out[z].reshape(-1))
+            loops.transform(steps[z], wanted[z], width, metric.costs, columns, row, out[z].reshape(-1))

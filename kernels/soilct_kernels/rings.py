@@ -25,6 +25,6 @@ def ring_counts(planes: np.ndarray, pixel: Sequence[float], rings: int) -> np.nd
     -------
     (masks, rings) int64
     """
-    within = np.zeros((len(planes), rings), np.int64)
-    loops.count_within(planes, _POSITION_BITS, float(pixel[0]), float(pixel[1]), within)
-    return np.diff(within, axis=1, prepend=0)
+    counts = np.zeros((len(planes), rings), np.int64)
+    loops.count(planes, _POSITION_BITS, float(pixel[0]), float(pixel[1]), counts)
+    return counts

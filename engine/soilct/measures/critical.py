@@ -1,4 +1,4 @@
-"""The critical diameter: a search for the widest threshold on the distance to the wall that still percolates."""
+"""The critical diameter: the greatest distance from the walls at which the pores still percolate."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -10,7 +10,7 @@ _CHUNK_VOXELS, _BLOCK_VOXELS, _MOST_BLOCK_VOXELS = 1 << 20, 1 << 24, 3 << 27
 _USUAL_BLOCK, _LEAST_BLOCK = 64, 4
 # Peak bytes for each voxel of a block beside its squared distance, of a thread's chunk, and of one slice.
 _BLOCK_BYTES, _CHUNK_BYTES, _SLICE_BYTES = 2, 24, 16
-_DISK_BYTES_PER_VOXEL = 0.4
+_DISK_BYTES_PER_VOXEL = 0.6
 
 
 def _slices(voxels: int, shape: tuple[int, ...]) -> int:

@@ -66,8 +66,8 @@ def interpret(volume: Volume, phase: int | None, zero: str | None) -> Labels:
         is_phases = MATRIX in values and values <= {OUTSIDE, *PHASES}
     if len(values) > _MOST_LABELS and phase is None:
         raise InputError(
-            f"{volume.name} holds more than {_MOST_LABELS} values, so it looks like a grey scan. Segment it with "
-            "`soilct run`, or give --phase N if these are labels"
+            f"{volume.name} holds more than {_MOST_LABELS} values, so it looks like a grey scan. "
+            "Segment it with `soilct run`, or give --phase N if these are labels"
         )
     foreground = values - {0}
     white = not legend and len(foreground) == 1 and min(foreground) in _WHITE
@@ -80,8 +80,8 @@ def interpret(volume: Volume, phase: int | None, zero: str | None) -> Labels:
         zero = "solid"
     if zero is None and not legend and 0 in values and foreground <= {phase}:
         raise InputError(
-            f"{volume.name} holds only 0{f' and {phase}' * bool(foreground)}, so 0 could be solid or outside the "
-            "soil. Say which: --zero solid or --zero outside"
+            f"{volume.name} holds only 0{f' and {phase}' * bool(foreground)}, so 0 could be solid or "
+            "outside the soil. Say which: --zero solid or --zero outside"
         )
     if is_phases and zero != "solid":
         return Labels(volume, phase, dict(named))

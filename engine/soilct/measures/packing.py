@@ -14,7 +14,6 @@ from soilct.runner.records import Record
 from soilct_kernels import bits, rings, threads
 
 _RINGS_TO_THE_SIDE, _LEAST_RING_PIXELS = 32, 4
-_READ_BYTES = 1 << 24
 
 
 def ring_width(shape: tuple[int, ...], spacing: tuple[float, ...]) -> float:
@@ -35,12 +34,9 @@ class Packing(Pass):
         layout, labels = self.space.layout, self.labels
         span = layout.span(index)
         planes = np.empty((len(labels.masks), len(span), layout.shape[1], layout.words), np.uint64)
-        slice_bytes = sum(volume.slice_bytes for volume in labels.volumes)
-        # Readers work on a slice a thread, and stores are chunked several slices deep.
-        depth = max(
-            _READ_BYTES // slice_bytes, 2 * layout.block * labels.volume.slice_bytes // 8 // slice_bytes, 1
-        )
-        depth = max(1 << depth.bit_length() - 1, layout.chunk)
+        # Reading as much as a block's memory allows keeps a reader's threads busy and its chunks whole.
+        voxel_bytes = sum(volume.dtype.itemsize for volume in labels.volumes)
+        depth = max(layout.block >> (voxel_bytes - 1).bit_length(), layout.chunk)
         for z in range(0, len(span), depth):
             self._pack(span[z : z + depth], planes[:, z : z + depth])
         return planes

@@ -16,8 +16,8 @@ CSOCR = "csocr"
 
 def check_whole(volume: Volume, labels: np.ndarray) -> None:
     """Refuse values that cannot be labels. NaN stands for no data."""
-    if labels.dtype.kind == "f" and (np.rint(labels) != labels)[~np.isnan(labels)].any():
-        raise InputError(f"{volume.name} holds fractions, not labels: segment it first, as with `soilct run`")
+    if labels.dtype.kind == "f" and ((np.floor(labels) < labels) | np.isinf(labels)).any():
+        raise InputError(f"{volume.name} holds fractions or infinities, not labels: segment it first")
 
 
 @dataclass(frozen=True)

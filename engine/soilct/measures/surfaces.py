@@ -43,7 +43,7 @@ def _enclosed(gaps: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class FindingSurfaces(Pass):
-    """Leaves, for each end, the slices from it to each column's surface, or -1. It needs two slices of soil."""
+    """Leaves each column's surface in slices from either end, or -1. It needs two slices of soil."""
 
     areas: np.ndarray
     NAME = SURFACES

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
+
+from soilct_kernels.cpu.compiling import helper, loop
 
 ONE = np.uint64(1)
 
@@ -16,13 +17,13 @@ def population(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(cache=True, nogil=True)
+@helper
 def lowest(index: int, word: np.uint64) -> np.uint64:
     """Position in the plane of the lowest set bit of word number `index`."""
     return np.uint64(64 * index) + trailing_zeros(word)
 
 
-@njit(cache=True, nogil=True)
+@loop
 def move(values: np.ndarray, planes: np.ndarray, listed: np.ndarray, gathering: bool) -> None:
     n = np.uint64(0)
     for index in range(planes.size):
@@ -36,7 +37,7 @@ def move(values: np.ndarray, planes: np.ndarray, listed: np.ndarray, gathering: 
             word &= word - ONE
 
 
-@njit(cache=True, nogil=True)
+@loop
 def select(
     planes: np.ndarray, listed: np.ndarray, least: int, out: np.ndarray, values: np.ndarray
 ) -> np.uint64:
@@ -53,7 +54,7 @@ def select(
     return count
 
 
-@njit(cache=True, nogil=True)
+@loop
 def histogram(values: np.ndarray, planes: np.ndarray, counts: np.ndarray) -> None:
     for index in range(planes.size):
         word = planes[index]
@@ -62,7 +63,7 @@ def histogram(values: np.ndarray, planes: np.ndarray, counts: np.ndarray) -> Non
             word &= word - ONE
 
 
-@njit(cache=True, nogil=True)
+@loop
 def first_hits(plane: np.ndarray, pending: np.ndarray, out: np.ndarray, value: int) -> bool:
     left = np.uint64(0)
     for index in range(plane.size):

@@ -1,24 +1,26 @@
 """Finding and painting the inscribed spheres that no neighbour covers."""
 
 import numpy as np
-from numba import njit
 
 from soilct_kernels import distance_formulas
+from soilct_kernels.cpu import lanes
 from soilct_kernels.cpu.bits import ONE, lowest
+from soilct_kernels.cpu.compiling import helper, loop
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
-_uncovered = _compiled(distance_formulas.uncovered)
-_axis_cost = _compiled(distance_formulas.axis_cost)
-_leaves_centre = _compiled(distance_formulas.leaves_centre)
+LANES = 16
 
-
-@_compiled
-def _steps(room: int, weight: int) -> int:
-    """The most steps whose weighted square is at most `room`."""
-    return int(np.sqrt(room / weight))
+_uncovered = helper(distance_formulas.uncovered)
+_axis_cost = helper(distance_formulas.axis_cost)
+_leaves_centre = helper(distance_formulas.leaves_centre)
 
 
-@_compiled
+@helper
+def _steps(room: int, inverse: float) -> int:
+    """The most steps whose square is at most `room` times the `inverse` of a weight."""
+    return int(np.sqrt((room + 0.5) * inverse))
+
+
+@loop
 def ridge(
     squares: np.ndarray,
     centres: np.ndarray,
@@ -53,12 +55,12 @@ def ridge(
     return count
 
 
-@_compiled
+@loop
 def paint(
     levels: np.ndarray, spheres: np.ndarray, own: np.ndarray, first: int, weights: tuple[int, ...]
 ) -> None:
     depth, height, stride = levels.shape
-    flat = levels.reshape(-1)
+    flat, inverse = levels.reshape(-1), (1 / weights[0], 1 / weights[1], 1 / weights[2])
     for index in range(spheres.size):
         sphere, level = spheres[index], own[index]
         row = np.uint32(sphere.at) // np.uint32(stride)
@@ -68,12 +70,16 @@ def paint(
         top, bottom = max(sphere.low[1], -y), min(sphere.high[1], height - 1 - y)
         aside = weights[2] * max(left, -right, 0) ** 2
         room = sphere.square - 1 - aside - weights[1] * max(top, -bottom, 0) ** 2
-        slices = _steps(room, weights[0]) if room >= 0 else -1
+        slices = _steps(room, inverse[0]) if room >= 0 else -1
         for dz in range(max(sphere.low[0], -slices, -z), min(sphere.high[0], slices, depth - 1 - z) + 1):
             disc = sphere.square - 1 - weights[0] * dz * dz
-            rows = _steps(disc - aside, weights[1])
+            rows = _steps(disc - aside, inverse[1])
             for dy in range(max(top, -rows), min(bottom, rows) + 1):
-                half = _steps(disc - weights[1] * dy * dy, weights[2])
+                half = _steps(disc - weights[1] * dy * dy, inverse[2])
                 centre = ((z + dz) * height + y + dy) * stride + x
-                for at in range(centre + max(left, -half), centre + min(right, half) + 1):
-                    flat[np.uint64(at)] = max(flat[np.uint64(at)], level)
+                at, stop = centre + max(left, -half), centre + min(right, half) + 1
+                while at < stop:
+                    start = min(at, flat.size - LANES)
+                    chosen = (1 << min(stop - start, LANES)) - (1 << at - start)
+                    lanes.store(flat, start, lanes.raised(lanes.load(flat, start, LANES), chosen, level))
+                    at = start + LANES

@@ -13,7 +13,7 @@ from soilct.learning.pairing import pair
 from soilct.learning.pictures import open_each
 from soilct.learning.settings import PAPER
 from soilct.learning.train import train
-from soilct.learning.views import Images, Scale
+from soilct.learning.views import Images, Scale, View
 from soilct.unet import training
 from soilct.unet.augment import Windows
 from soilct.unet.inference import network_input
@@ -49,11 +49,11 @@ def test_the_chain_from_scan_to_scores(phantom, save, cli, tmp_path):
     )
     cli("run core.tif run --model model --no-measures --device cpu")
     assert set(np.unique(soilct.open_volume(tmp_path / "run/phases.ome.zarr"))) == {0, 1, 3}
-    cli("annotate tiles answers --model model")
+    cli("annotate core.tif answers --model model --interval 7")
     drafts, answers = (
         json.loads(cli(f"evaluate run {name} --json"))["classes"] for name in ("masks", "answers")
     )
-    assert drafts["pore"]["pooled"]["iou"] > 0.8 and answers["pore"]["pooled"]["iou"] > 0.95
+    assert drafts["pore"]["pooled"]["iou"] > 0.8 and answers["pore"]["pooled"]["iou"] > 0.995
     with open(tmp_path / "model.loss.csv") as file:
         curves = list(csv.DictReader(file))
     assert float(curves[-1]["validation_loss"]) < 0.3
@@ -163,7 +163,7 @@ def test_more_labels_than_memory_are_refused(data, cli, monkeypatch):
     assert "1MB of SLURM allocation" in cli("train scan.tif pores.tif model", status=2)
 
 
-def test_windows_hold_the_networks_input_and_turn_with_their_labels(data):
+def test_windows_hold_the_networks_input(data):
     images, spec = Images(data[0], Scale()), ModelSpec()
     loaded = examples.load_examples(
         images, pair(images.volumes, open_each(data[1]))[5:6], None, spec.context, print
@@ -175,13 +175,15 @@ def test_windows_hold_the_networks_input_and_turn_with_their_labels(data):
     assert np.array_equal(targets[0, :64, :80] + 1, tifffile.imread(data[1])[5])
     assert not plain[0, :, 64:].any() and (targets[0, :, 80:] == 255).all()
 
-    turns = [t for each in (targets[0], targets[0].T) for t in (each.rot90(k) for k in range(4))]
-    greys = [t for each in (plain[0, -1], plain[0, -1].T) for t in (each.rot90(k) for k in range(4))]
-    used = set()
-    for image, target in zip(*windows.batch([0] * 64, np.random.default_rng(0)), strict=True):
-        used.add(turn := next(i for i, each in enumerate(turns) if torch.equal(each, target)))
-        assert np.corrcoef(image[-1].ravel(), greys[turn].ravel())[0, 1] > 0.999
-    assert len(used) == 8
+
+def test_augmented_windows_differ_and_their_labels_follow():
+    labels = np.random.default_rng(0).choice(np.uint8([0, 1, 3]), (70, 150))
+    view = View((np.where(labels == 1, 0, 1).astype(np.float16),), labels < 9, ("", 0), True)
+    windows = Windows([examples.Example(view, labels, "")], ModelSpec(classes=(1, 3), context=0), 64, "cpu")
+    images, targets = windows.batch([0] * 40, np.random.default_rng(0))
+    pores = images[:, 0] < images[:, :1].amax(dim=(2, 3)) - 0.1
+    assert torch.equal(pores, targets == 0)
+    assert len(targets.flatten(1).unique(dim=0)) >= 35 and 0.4 < (targets != 255).float().mean() < 0.7
 
 
 @pytest.mark.parametrize("preset", [None, "paper"])

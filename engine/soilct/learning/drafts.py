@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -39,7 +40,8 @@ def _opened(mask: np.ndarray) -> np.ndarray:
 
 
 def _histogram(levels: Sequence[np.ndarray], where: Sequence[np.ndarray]) -> np.ndarray:
-    return sum(dual.histograms(image[None], mask[None]) for image, mask in zip(levels, where, strict=True))
+    each = (dual.histograms(image[None], mask[None]) for image, mask in zip(levels, where, strict=True))
+    return reduce(np.add, each)
 
 
 @dataclass(frozen=True)

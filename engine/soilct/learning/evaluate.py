@@ -50,7 +50,7 @@ def evaluate(
         raise InputError(f"{reference} holds no labels to score against")
     total = tallies.sum(axis=0)
     present = {name: row for row, name in enumerate(names.values()) if total[row, 1:].any() or binary}
-    images = [
+    images: list[dict[str, Any]] = [
         {
             "image": _name(mask),
             "classes": {name: metrics.scores(counts[row]) for name, row in present.items()},

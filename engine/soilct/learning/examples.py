@@ -85,7 +85,8 @@ def _labels(pairs: Sequence[Pair], zero: str | None) -> list[tuple[Pair, np.ndar
 
 def _check_polarity(examples: Sequence[Example], say: Callable[[str], None]) -> None:
     """Fiji shows a mask inverted or not by a preference, so masks easily end up with 255 for solid."""
-    bright, dark = [], []
+    bright: list[str] = []
+    dark: list[str] = []
     for view, labels, name in examples:
         pores, solid = (view.middle[::2, ::2][labels[::2, ::2] == phase] for phase in (PORE, MATRIX))
         if min(pores.size, solid.size) >= 25:

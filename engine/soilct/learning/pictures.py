@@ -64,14 +64,17 @@ def open_each(source: str | os.PathLike[str], masks: bool = False, **opening: An
 
     A run's folder stands for its phases, where `masks` are wanted.
     """
+    if not os.fspath(source):
+        raise InputError("the path is empty")
     path = Path(source).expanduser().absolute()
     if masks and read_state(path):
         check_finished(path)
         path /= "phases.ome.zarr"
-    if path.is_dir() and not is_zarr(path) and not any(path.glob("*.[vV][oO][lL]")):
-        if files := image_files(path):
-            return [open_image(file) for file in files]
-    volume = open_volume(path if os.fspath(source) else source, **opening)
+    # GE and Nikon keep a volume among its projections.
+    loose = path.is_dir() and not is_zarr(path) and not any(path.glob("*.[vV][oO][lL]"))
+    if loose and (files := image_files(path)):
+        return [open_image(file) for file in files]
+    volume = open_volume(path, **opening)
     if isinstance(volume, SliceVolume) and len(volume) > 1:
         return [open_image(Path(volume.name, name)) for name in volume.names]
     return [volume]

@@ -27,7 +27,7 @@ class Settings:
     minutes: float | None = None
     batch: int = 8
     window: int = 96
-    learning_rate: float = 1e-3
+    learning_rate: float = 3e-3
     validation: float = 0.15
     seed: int = 0
 

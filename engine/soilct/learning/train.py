@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from soilct import __version__
+from soilct import device as devices
 from soilct.config import gather
 from soilct.errors import InputError
 from soilct.io.paths import check_output, replacing
@@ -57,7 +58,7 @@ def train(
     """
     began, target = time.monotonic(), Path(model).expanduser().absolute()
     tuned = gather({name: options.pop(name) for name in list(options) if name.startswith("mmlfr_")})
-    settings = choose_settings(preset, **options)
+    settings, zero, device = choose_settings(preset, **options), parse_zero(zero), devices.parse(device)
     start = start if start in (None, "random") else os.path.expanduser(str(start))
     spec, weights = starting_spec(settings, start, tuned)
     scans = Images(images, Scale(core, air, matrix, spec.corrected), shape=shape, dtype=dtype)
@@ -66,7 +67,7 @@ def train(
         check_output(target, volume)
     old = _existing(target)
     pairs = pair(scans.volumes, drawn, skip_missing)
-    examples = load_examples(scans, pairs, parse_zero(zero), spec.context, say)
+    examples = load_examples(scans, pairs, zero, spec.context, say)
     spec = replace(
         spec,
         classes=classes_of(examples),

@@ -13,10 +13,13 @@ from soilct.unet.spec import ModelSpec
 from soilct_kernels import threads
 
 UNLABELLED = 255
-# Standard deviations, as shares of the air-to-matrix contrast. They cover a survey's error in the levels.
-GAIN, OFFSET = 0.04, 0.02
+# Standard deviations, as shares of the air-to-matrix contrast. They cover a survey's error in the levels,
+# which for air grows with the noise.
+GAIN, GAIN_PER_NOISE, OFFSET = 0.03, 0.4, 0.02
 # The share of windows shown without their neighbours, as a lone slice is.
 LONE = 0.1
+# The steepest shear, and the share of windows that are sheared.
+SHEAR, SHEARED = 0.5, 0.8
 _BEYOND = -(2**60)
 
 
@@ -41,6 +44,7 @@ class Windows:
             ]
         )
         planes, self._plane_starts = _input_planes(examples, spec)
+        self._gain = GAIN + GAIN_PER_NOISE * _noise(examples)
         logits = np.full(256, UNLABELLED, np.uint8)
         logits[list(spec.classes)] = range(len(spec.classes))
         targets = np.concatenate([logits[:1], *(logits[example.labels].ravel() for example in examples)])
@@ -62,25 +66,45 @@ class Windows:
             corners = (corners + rng.integers(-side // 2, side // 2, (count, 2))).clip(
                 0, (shapes - side).clip(0)
             )
-        lines = corners[:, :, None] + np.arange(side)
-        strides = np.stack([shapes[:, 1], np.ones(count, np.int64)], axis=1)
-        lines = np.where(lines < shapes[:, :, None], lines * strides[:, :, None], _BEYOND)
-        if rng is not None:
-            lines = np.where(rng.random((count, 2, 1)) < 0.5, lines, lines[:, :, ::-1])
-            lines = np.where(rng.random((count, 1, 1)) < 0.5, lines, lines[:, ::-1])
             stack = np.where(rng.random((count, 1)) < 0.5, starts[:, :raw], starts[:, :raw][:, ::-1])
             starts[:, :raw] = np.where(rng.random((count, 1)) < LONE, starts[:, raw // 2, None], stack)
-        packed = np.column_stack([lines.reshape(count, -1), self._target_starts[examples], starts])
-        down, across, target, planes = self._sent(packed).split([side, side, 1, starts.shape[1]], dim=1)
-        pixels = down[:, :, None] + across[:, None, :]
-        images = self._planes.take((pixels[..., None] + planes[:, None, None]).clamp_(min=0)).float()
+        # (window, the picture's axis, the window's axis, pixel): the steps that add up to a pixel's place.
+        steps = _turns(count, rng)[..., None] * (np.arange(side) - (side - 1) / 2)
+        steps = np.floor(steps + 0.5).astype(np.int64)
+        steps[:, :, 0] += corners[:, :, None] + side // 2 - 1
+        steps, shapes, starts, first = map(self._sent, (steps, shapes, starts, self._target_starts[examples]))
+        places = steps[:, :, 0, :, None] + steps[:, :, 1, None, :]
+        beyond = ((places < 0) | (places >= shapes[:, :, None, None])).any(dim=1)
+        pixels = (places[:, 0] * shapes[:, 1, None, None] + places[:, 1]).masked_fill_(beyond, _BEYOND)
+        images = self._planes.take((pixels[..., None] + starts[:, None, None]).clamp_(min=0)).float()
         if rng is not None:
             gain, offset = self._sent(rng.standard_normal((2, count, 1, 1, 1), np.float32))
-            images.mul_(1 + GAIN * gain).add_(OFFSET * offset)
-        return images.permute(0, 3, 1, 2), self._targets.take((pixels + target[:, None]).clamp_(min=0)).long()
+            images.mul_((self._gain * gain).exp()).add_(OFFSET * offset)
+        return images.permute(0, 3, 1, 2), self._targets.take(
+            (pixels + first[:, None, None]).clamp_(min=0)
+        ).long()
 
     def _sent(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._planes.device, non_blocking=True)
+
+
+def _turns(count: int, rng: np.random.Generator | None) -> np.ndarray:
+    """Matrices that mirror, transpose and shear. Whole-pixel shear keeps the noise and the labels crisp."""
+    turns = np.tile(np.eye(2), (count, 1, 1))
+    if rng is None:
+        return turns
+    turns[:, [0, 1], [1, 0]] = rng.uniform(-SHEAR, SHEAR, (count, 2)) * (rng.random((count, 1)) < SHEARED)
+    turns *= rng.choice((1, -1), (count, 1, 2))
+    return np.where(rng.random((count, 1, 1)) < 0.5, turns, turns[:, :, ::-1])
+
+
+def _noise(examples: Sequence[Example]) -> float:
+    """The standard deviation of noise, from the differences between pixels two apart."""
+    steps = [np.zeros(1)]
+    for view, _, _ in examples[:: 1 + len(examples) // 16]:
+        grey, inside = view.middle[::4, ::2].astype(np.float32), view.inside[::4, ::2]
+        steps.append(abs(np.diff(grey))[inside[:, 1:]])
+    return min(1.05 * float(np.median(np.concatenate(steps))), 0.7)
 
 
 def _input_planes(examples: Sequence[Example], spec: ModelSpec) -> tuple[np.ndarray, np.ndarray]:

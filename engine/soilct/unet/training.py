@@ -12,20 +12,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from soilct import device as devices
 from soilct.errors import InputError, RunError
 from soilct.learning.curves import Point
 from soilct.learning.examples import Example
 from soilct.learning.settings import Settings
+from soilct.runner import allocation
 from soilct.unet.augment import UNLABELLED, Windows
 from soilct.unet.inference import precision_for
 from soilct.unet.spec import ModelSpec
 from soilct.unet.training_checkpoint import read_facts, read_groups, save_checkpoint
+from soilct.unet.training_optimiser import Muon
 from soilct.unet.training_start import starting_model
 
 # Without --epochs or --minutes: this many windows, and at least this many epochs.
 DEFAULT_WINDOWS, DEFAULT_EPOCHS = 40_000, 10
 CHECKPOINT_SECONDS = 5.0
+_WEIGHT_DECAY = 0.05
 _WARM_UP = 0.03
 _POINTS = 20
 _VALIDATION_WINDOWS = 256
@@ -43,9 +45,8 @@ class Progress:
     history: list[Point] = field(default_factory=list)
 
 
-def choose_device(name: str | None) -> str:
+def choose_device(name: str) -> str:
     """Training needs only torch, so a GPU counts whether or not CuPy is installed."""
-    name = devices.parse(name)
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda needs a GPU, but torch finds none")
     return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
@@ -61,7 +62,7 @@ class Trainer:
         training: Sequence[Example],
         validation: Sequence[Example],
         settings: Settings,
-        device: str | None,
+        device: str,
     ) -> None:
         self.settings, self.device = settings, (device := choose_device(device))
         self.model = starting_model(spec, start, settings.seed)
@@ -73,11 +74,10 @@ class Trainer:
         self.progress = Progress()
         self._best: dict[str, Tensor] = {}
         self._scaler = torch.amp.GradScaler(device, enabled=self.precision == "float16")
-        weights, rate = self.network.parameters(), settings.learning_rate
         if settings.paper:
-            self._optimiser = torch.optim.RMSprop(weights, rate)
+            self._optimiser = torch.optim.RMSprop(self.network.parameters(), settings.learning_rate)
         else:
-            self._optimiser = torch.optim.AdamW(weights, rate, (0.9, 0.99), weight_decay=0.05, fused=True)
+            self._optimiser = Muon(self.network, settings.learning_rate, _WEIGHT_DECAY)
         self._plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self._optimiser)
         self._part = max(1, _CPU_PIXELS // self.training.side**2) if device == "cpu" else settings.batch
         self.steps_per_epoch = math.ceil(len(self.training) / settings.batch)
@@ -86,6 +86,19 @@ class Trainer:
 
     def fit(self, seconds: float, checkpoint: Path, identity: str, say: Callable[[str], None]) -> None:
         """Train until the epochs or the `seconds` are used up, and keep the best validated weights."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(allocation.cores())
+        torch.set_flush_denormal(True)  # The momenta of dead units decay into them, and they are slow.
+        try:
+            self._descend(seconds, checkpoint, identity, say)
+        finally:
+            torch.set_num_threads(threads)
+            torch.set_flush_denormal(False)
+        if self._best:
+            self.network.load_state_dict(self._best)
+        self.network.eval().cpu()
+
+    def _descend(self, seconds: float, checkpoint: Path, identity: str, say: Callable[[str], None]) -> None:
         progress, settings = self.progress, self.settings
         began = time.monotonic() - progress.seconds
         next_save = time.monotonic() + CHECKPOINT_SECONDS
@@ -105,9 +118,6 @@ class Trainer:
             if done < 1 and (saving := time.monotonic()) >= next_save:
                 self._save(checkpoint, identity)
                 next_save = time.monotonic() + max(CHECKPOINT_SECONDS, 50 * (time.monotonic() - saving))
-        if self._best:
-            self.network.load_state_dict(self._best)
-        self.network.eval().cpu()
 
     def _step(self, deadline: float) -> float:
         seed, batch = self.settings.seed, self.settings.batch
@@ -217,12 +227,7 @@ class Trainer:
         self.network.load_state_dict(groups["weights"])
         self._best = groups["best"]
         state = self._optimiser.state_dict()
-        for index, weight in enumerate(self.network.parameters()):
-            # The fused optimiser needs each moment laid out like its weight.
-            state["state"][index] = {
-                name: torch.empty_like(weight).copy_(value) if value.ndim else value
-                for name, value in groups[f"moments {index}"].items()
-            }
+        state["state"] = {index: groups[f"moments {index}"] for index in state["param_groups"][0]["params"]}
         state["param_groups"][0]["lr"] = facts["rate"]
         self._optimiser.load_state_dict(state)
         self._plateau.load_state_dict(facts["plateau"])

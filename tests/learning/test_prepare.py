@@ -13,23 +13,23 @@ def place(path):
 
 def test_the_crop_is_the_inscribed_square_or_the_whole_interior():
     y, x = np.ogrid[:300, :320]
-    assert inner_rectangle(np.hypot(y - 140, x - 170) <= 100) == pytest.approx((70, 100, 141, 141), abs=2)
-    assert inner_rectangle(np.ones((40, 50), bool)) == (0, 0, 40, 50)
+    assert inner_rectangle(np.hypot(y - 140, x - 170) <= 100) == np.s_[70:211, 100:241]
+    assert inner_rectangle(np.ones((40, 50), bool)) == np.s_[0:40, 0:50]
     assert inner_rectangle(np.zeros((40, 50), bool)) is None
 
 
 @given(st.integers(16, 900), st.integers(16, 900), st.integers(16, 300))
 def test_tiles_are_whole_and_do_not_overlap(height, width, side):
     covered = np.zeros((height + 9, width + 9), int)
-    for y, x, h, w in tile_windows((3, 4, height, width), side):
-        assert (h, w) == (min(side, height), min(side, width))
-        covered[y : y + h, x : x + w] += 1
+    for window in tile_windows(np.s_[3 : 3 + height, 4 : 4 + width], side):
+        assert covered[window].shape == (min(side, height), min(side, width))
+        covered[window] += 1
     assert covered.max() == 1 and covered.sum() == covered[3 : 3 + height, 4 : 4 + width].sum()
     assert height - covered.any(axis=1).sum() < side
 
 
 def test_the_papers_crop_gives_36_tiles():
-    assert len(tile_windows((0, 0, 1700, 1700), 283)) == 36
+    assert len(tile_windows(np.s_[0:1700, 0:1700], 283)) == 36
 
 
 def test_tiles_lie_in_the_soil_and_share_one_stretch(phantom, save, tmp_path):

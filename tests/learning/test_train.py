@@ -181,7 +181,7 @@ def test_augmented_windows_differ_and_their_labels_follow():
     view = View((np.where(labels == 1, 0, 1).astype(np.float16),), labels < 9, ("", 0), True)
     windows = Windows([examples.Example(view, labels, "")], ModelSpec(classes=(1, 3), context=0), 64, "cpu")
     images, targets = windows.batch([0] * 40, np.random.default_rng(0))
-    pores = images[:, 0] < images[:, :1].amax(dim=(2, 3)) - 0.1
+    pores = images[:, 0] < images[:, 0].amax(dim=(1, 2), keepdim=True) - 0.1
     assert torch.equal(pores, targets == 0)
     assert len(targets.flatten(1).unique(dim=0)) >= 35 and 0.4 < (targets != 255).float().mean() < 0.7
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -52,14 +51,13 @@ def _by_network(path: str | None) -> Masker:
     from soilct.unet.model import Model
 
     model = Model.load(path)
-    segmenter = lru_cache(4)(lambda shape: Segmenter(model, "cpu", shape))
 
     def mask(view: View) -> np.ndarray:
         if view.corrected != model.spec.corrected:
             advice = "without" if model.spec.corrected else "with"
             raise InputError(f"{path or 'the shipped model'} needs tiles prepared {advice} --preset paper")
         grey = np.stack(view.with_context(model.spec.context), dtype=np.float32)
-        phases = segmenter(view.inside.shape).phases(grey, view.inside[None])[0]
+        phases = Segmenter(model, "cpu", view.inside.shape, view.window).phases(grey, view.inside[None])[0]
         return _binary(phases == PORE) if model.spec.classes == (PORE, MATRIX) else phases
 
     return mask

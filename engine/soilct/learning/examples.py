@@ -36,7 +36,7 @@ def load_examples(
     labelled = _labels(pairs, zero)
     views = images.views([image for (image, _), _ in labelled], context)
     examples = [
-        Example(view, labels * view.inside, str(mask))
+        Example(view.cropped(view.window), (labels * view.inside)[view.window], str(mask))
         for view, ((_, mask), labels) in zip(views, labelled, strict=True)
     ]
     given = sum(np.count_nonzero(labels) for _, labels in labelled)

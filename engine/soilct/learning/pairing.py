@@ -110,4 +110,4 @@ def _at_place(scan: Sequence[Picture], mask: Volume) -> Picture:
     _, height, width = mask.shape
     if y + height > scan[z].shape[0] or x + width > scan[z].shape[1]:
         raise InputError(f"{mask.name} reaches beyond {scan[z]}, which is {describe(scan[z].shape)}")
-    return Picture(scan[z].volume, scan[z].z, (y, x, height, width))
+    return Picture(scan[z].volume, scan[z].z, (slice(y, y + height), slice(x, x + width)))

@@ -22,19 +22,15 @@ _BATCH_PIXELS = 1 << 23
 
 @dataclass(frozen=True)
 class Picture:
-    """One slice of a volume, or the `window` of it."""
+    """One slice of a volume, or the rows and columns that are a `part` of it."""
 
     volume: Volume
     z: int = 0
-    window: tuple[int, int, int, int] | None = None
+    part: tuple[slice, slice] | None = None
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.volume.shape[1:] if self.window is None else self.window[2:]
-
-    def crop(self, image: np.ndarray) -> np.ndarray:
-        y, x, height, width = self.window or (0, 0, *self.shape)
-        return image[y : y + height, x : x + width]
+    def shape(self) -> tuple[int, ...]:
+        return self.volume.shape[1:] if self.part is None else tuple(s.stop - s.start for s in self.part)
 
     def __str__(self) -> str:
         if isinstance(self.volume, SliceVolume) and len(self.volume) > 1:
@@ -100,7 +96,7 @@ def read(pictures: Sequence[Picture]) -> list[np.ndarray]:
     images = []
     for run in runs:
         slab = run[0].volume.read(run[0].z, run[-1].z + 1)
-        images += [picture.crop(slab[picture.z - run[0].z]) for picture in run]
+        images += [slab[picture.z - run[0].z][picture.part or ...] for picture in run]
     return images
 
 

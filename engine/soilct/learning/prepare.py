@@ -13,7 +13,7 @@ from soilct.io.opening import open_volume
 from soilct.io.volume import Volume
 from soilct.learning.output import new_folder
 from soilct.learning.pairing import place_name
-from soilct.learning.pictures import Picture, stem
+from soilct.learning.pictures import stem
 from soilct.learning.settings import is_paper
 from soilct.learning.split import APART
 from soilct.learning.views import Scale, Scan, View, write_tile
@@ -26,13 +26,13 @@ DEFAULT_SLICES = 20
 SMALLEST_TILE = 16
 _QUANTILE_SLICES, _QUANTILE_PIXELS = 32, 1 << 17
 
-Window = tuple[int, int, int, int]
+Window = tuple[slice, slice]
 
 
 def inner_rectangle(inside: np.ndarray) -> Window | None:
     """Shrink the soil's bounding box about its centre until the corners lie in the soil.
 
-    That gives the inscribed square of a round core, and all of an interior crop, as (y, x, height, width).
+    That gives the inscribed square of a round core, and all of an interior crop.
     """
     rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
     if not len(rows):
@@ -41,28 +41,22 @@ def inner_rectangle(inside: np.ndarray) -> Window | None:
     insets = (np.linspace(0, 0.5, (high - low).max() // 2 + 1)[:, None] * (high - low)).round().astype(int)
     (top, left), (bottom, right) = (low + insets).T, (high - insets).T
     fits = inside[top, left] & inside[top, right] & inside[bottom, left] & inside[bottom, right]
+    fits &= np.minimum(bottom - top, right - left) + 1 >= SMALLEST_TILE
+    if not fits.any():
+        return None
     first = fits.argmax()
-    y, x, height, width = (
-        top[first],
-        left[first],
-        bottom[first] - top[first] + 1,
-        right[first] - left[first] + 1,
-    )
-    return (
-        (int(y), int(x), int(height), int(width))
-        if fits[first] and min(height, width) >= SMALLEST_TILE
-        else None
-    )
+    return slice(int(top[first]), int(bottom[first]) + 1), slice(int(left[first]), int(right[first]) + 1)
 
 
 def tile_windows(crop: Window, side: int) -> list[Window]:
     """As many whole tiles as fit, centred in the crop. A smaller crop is one tile."""
     axes = []
-    for start, length in ((crop[0], crop[2]), (crop[1], crop[3])):
+    for span in crop:
+        length = span.stop - span.start
         size = min(side, length)
-        first = start + length % size // 2
-        axes.append([(first + index * size, size) for index in range(length // size)])
-    return [(y, x, height, width) for y, height in axes[0] for x, width in axes[1]]
+        starts = range(span.start + length % size // 2, span.stop - size + 1, size)
+        axes.append([slice(start, start + size) for start in starts])
+    return [(rows, columns) for rows in axes[0] for columns in axes[1]]
 
 
 def _cropped(scan: Scan, depths: list[int], context: int) -> Iterator[tuple[int, View, Window]]:
@@ -73,8 +67,8 @@ def _cropped(scan: Scan, depths: list[int], context: int) -> Iterator[tuple[int,
 
 def _quantiles(scan: Scan, depths: list[int], saturate: float) -> tuple[float, float]:
     samples = []
-    for z, view, crop in _cropped(scan, depths[:: -(-len(depths) // _QUANTILE_SLICES)], 0):
-        cut = view.cropped(Picture(scan.volume, z, crop).crop)
+    for _, view, crop in _cropped(scan, depths[:: -(-len(depths) // _QUANTILE_SLICES)], 0):
+        cut = view.cropped(crop)
         stride = max(1, int((cut.inside.size / _QUANTILE_PIXELS) ** 0.5))
         samples.append(cut.middle[::stride, ::stride][cut.inside[::stride, ::stride]])
     if not samples:
@@ -129,9 +123,9 @@ def prepare(
 
         def write(item: tuple[int, View, Window]) -> str:
             z, view, window = item
-            cut = view.cropped(Picture(volume, z, window).crop)
+            cut = view.cropped(window)
             shown = (cut.middle.astype(np.float32) - black) * (255 / (white - black))
-            name = f"{prefix}_{place_name(z, *window[:2])}.tif"
+            name = f"{prefix}_{place_name(z, window[0].start, window[1].start)}.tif"
             write_tile(folder / name, shown.clip(0, 255).round().astype(np.uint8), cut)
             return name
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -25,15 +25,20 @@ from soilct_kernels import threads
 
 # Numbered files are one scan if each correlates with the next by at least this much.
 _ALIKE = 0.15
+_WHOLE = slice(None), slice(None)
 
 
 class View(NamedTuple):
-    """`grey` holds a slice in the middle of its neighbours, if it has any, as float16."""
+    """`grey` holds a slice in the middle of its neighbours, if it has any, as float16.
+
+    A run's network sees only the `window` round the soil.
+    """
 
     grey: tuple[np.ndarray, ...]
     inside: np.ndarray
     place: Place
     corrected: bool
+    window: tuple[slice, slice] = _WHOLE
 
     @property
     def middle(self) -> np.ndarray:
@@ -44,8 +49,10 @@ class View(NamedTuple):
         reach = len(self.grey) // 2
         return [self.grey[reach + max(-reach, min(z, reach))] for z in range(-context, context + 1)]
 
-    def cropped(self, crop: Callable[[np.ndarray], np.ndarray]) -> "View":
-        return self._replace(grey=tuple(map(crop, self.grey)), inside=crop(self.inside))
+    def cropped(self, part: tuple[slice, slice] | None) -> "View":
+        if part is None:
+            return self
+        return View(tuple(grey[part] for grey in self.grey), self.inside[part], self.place, self.corrected)
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,8 @@ class Scan:
                     low, high = (to if to in known and known[to][1].any() else end for end, to in ends)
                     seen = [low, *seen, high]
                 place = (self.origin[0], self.origin[1] + z * self.volume.step)
-                yield View(tuple(known[each][0] for each in seen), known[z][1], place, self.scale.corrected)
+                grey = tuple(known[each][0] for each in seen)
+                yield View(grey, known[z][1], place, self.scale.corrected, found.window)
 
 
 def write_tile(path: Path, image: np.ndarray, view: View) -> None:
@@ -189,14 +197,14 @@ class Images:
         for source, group in groupby(wanted, owner):
             members = list(group)
             if isinstance(source, Volume) and (tile := _tile_view(source)):
-                yield from (tile.cropped(picture.crop) for picture in members)
+                yield from (tile.cropped(picture.part) for picture in members)
                 continue
             by_depth = defaultdict(list)
             for picture in members:
                 by_depth[picture.z + self._members.get(picture.volume, (None, 0))[1]].append(picture)
             views = self._scan(source).views(list(by_depth), context)
             for view, alike in zip(views, by_depth.values(), strict=True):
-                yield from (view.cropped(picture.crop) for picture in alike)
+                yield from (view.cropped(picture.part) for picture in alike)
 
     def _scan(self, source: Scan | Volume) -> Scan:
         if isinstance(source, Scan):

@@ -114,9 +114,9 @@ def _input_planes(examples: Sequence[Example], spec: ModelSpec) -> tuple[np.ndar
     for row, (view, _, _) in zip(starts, examples, strict=True):
         channels = [(grey, "raw") for grey in view.with_context(spec.context)] + [(view.middle, "mmlfr")]
         for channel, (grey, kind) in enumerate(each for each in channels if each[1] in spec.inputs):
-            if (id(grey), kind) not in found:
-                found[id(grey), kind], end = (grey, end), end + grey.size
-            row[channel] = found[id(grey), kind][1]
+            if (grey.ctypes.data, kind) not in found:
+                found[grey.ctypes.data, kind], end = (grey, end), end + grey.size
+            row[channel] = found[grey.ctypes.data, kind][1]
     planes = np.zeros(end, np.float16)
 
     def fill(key: tuple[int, str]) -> None:

@@ -13,14 +13,14 @@ def agreement(first, second, name):
 
 @pytest.mark.parametrize("options", [{}, {"method": "otsu"}, {"method": "fcm", "preset": "paper"}])
 def test_a_gpu_agrees_with_the_cpu(options, cupy, phantom, tmp_path, monkeypatch):
-    # bfloat16 on the CPU is coarser than any GPU's arithmetic.
-    monkeypatch.setattr("soilct.unet.inference.torch.cpu._is_avx512_bf16_supported", lambda: False)
     image = phantom[0][:70, :32, :40] if not options else phantom[0][:6]
     for device, source in (("cpu", image), ("cuda", cupy.asarray(image))):
+        # The reference is float32, also on a CPU that would choose bfloat16.
+        monkeypatch.setenv("SOILCT_PRECISION", "float32" if device == "cpu" else "")
         soilct.run(source, tmp_path / device, device=device, no_measures=bool(options), **options)
     assert state(tmp_path / "cuda")["device"] == "cuda"
     assert agreement(tmp_path / "cpu", tmp_path / "cuda", "phases") >= 0.999
-    assert agreement(tmp_path / "cpu", tmp_path / "cuda", "dual") >= 0.997
+    assert agreement(tmp_path / "cpu", tmp_path / "cuda", "dual") >= 0.999
 
 
 @pytest.fixture

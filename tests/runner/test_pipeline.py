@@ -144,3 +144,16 @@ def test_a_core_mask_decides_what_is_soil(phantom, tmp_path):
     with pytest.raises(soilct.InputError, match="mask is 1×48×50, but the scan is 4×48×56"):
         soilct.run(phantom[0][:4], tmp_path / "other", **QUICK, core=mask[:, :50])
     assert not (tmp_path / "other").exists()
+
+
+def test_a_binary_model_writes_two_phases_and_is_followed(phantom, tmp_path):
+    from soilct.unet.model import Model
+    from soilct.unet.spec import ModelSpec
+
+    spec = ModelSpec(classes=(3, 1), context=0, inputs=("mmlfr",), tiling="paper", corrected=False)
+    Model.new(spec).save(tmp_path / "model.safetensors")
+    out, options = tmp_path / "out", {"model": tmp_path / "model.safetensors", "preset": "paper"}
+    found = soilct.run(phantom[0][:3], out, **options, device="cpu", no_measures=True)
+    assert set(np.unique(labels(out))) <= {1, 3} and found["fractions"]["organic"] is None
+    assert found["dual"]["fit"] == "slice" and found["survey"]["cupping"] == 0
+    assert state(out)["parameters"]["tiling"] == "paper"

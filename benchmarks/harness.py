@@ -29,7 +29,7 @@ class Figure:
 
     value: float
     unit: str = ""
-    better: Literal["lower", "higher"] = "lower"
+    better: Literal["lower", "higher"] | None = "lower"
     spread: float | None = None
     target: float | None = None
 
@@ -64,7 +64,9 @@ def timed(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> Fi
         start = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - start)
-    return Figure(statistics.median(seconds), "s", spread=max(seconds) - min(seconds) if repeats > 1 else None)
+    return Figure(
+        statistics.median(seconds), "s", spread=max(seconds) - min(seconds) if repeats > 1 else None
+    )
 
 
 def ratio(theirs: Figure, ours: Figure, target: float | None = None) -> Figure:

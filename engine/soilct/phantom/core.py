@@ -23,6 +23,12 @@ _RANGES = {
     "size": (1, 64),
     "noise": (0, 2),
     "blur": (0, 5),
+    "rings": (0, 1),
+    "fringes": (0, 5),
+    "cupping": (-1, 1),
+    "drift": (-1, 1),
+    "gap": (0, 0.5),
+    "oval": (0, 0.2),
     "tilt": (0, 10),
     "seed": (0, 2**32),
 }
@@ -92,6 +98,10 @@ class Phantom:
     @cached_property
     def _soil(self) -> Soil:
         return Soil(self.seed, self.fabric, self.size, self.porosity, self.organic, self.dense)
+
+    def memory(self, slices: int) -> int:
+        """Bytes that `read` holds at its peak."""
+        return 44 * (slices + 2 * scanner.margin(self.blur) + 1) * self.shape[1] * self.shape[2]
 
     def read(self, z0: int, z1: int) -> tuple[np.ndarray, np.ndarray]:
         """The image and the true phases of slices `z0` to `z1`."""

@@ -41,14 +41,13 @@ class Soil:
         self.packed, self.irregular, self.cracked = np.minimum(shares[:3] / (1 - stones), 0.9)
         kinds = rng.dirichlet([0.8, 0.8, 0.3]) * organic
         self.humus, self.humus_grey = kinds[2], rng.uniform(0.3, 0.58)
-        thick_roots = min(rng.uniform(12, 32), 9 * size) * (rng.random() < 0.3)
         self.populations = [
             (bodies.stones, size * rng.uniform(1, 4), stones),
             (bodies.biopores, size * rng.uniform(0.8, 3), shares[3]),
             (bodies.vughs, size * rng.uniform(0.7, 3), shares[4]),
             (bodies.nodules, max(2.5, size * rng.uniform(0.6, 2.5)), dense),
             (bodies.fragments, max(3.5, size * rng.uniform(1, 2.5)), kinds[0]),
-            (bodies.roots, max(3.5, size * rng.uniform(1, 4), thick_roots), kinds[1]),
+            (bodies.roots, max(3.5, size * rng.uniform(1, 4)), kinds[1]),
         ]
         self.detail = rng.uniform(0.15, 0.6) * (rng.random() < 0.7)
         self.mottle = rng.uniform(0, 0.09, 2) * (rng.random(2) < 0.75)

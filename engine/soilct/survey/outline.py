@@ -119,13 +119,18 @@ def find_outline(sample: Sample) -> Outline | None:
     if face is None and sample.padding.any():
         # Soil that fills the field of view ends where that does, also at its pores.
         beyond = last_above(np.abs(rays), 0.02) - edge
-        if (blur := np.quantile(beyond[body], 0.4)) < 2.5:
+        if (blur := np.quantile(beyond[body], 0.3)) < 3.2:
             edge += np.maximum(beyond - blur, 0) * body[:, None]
     radius = float(np.quantile(edge[body], 0.6))
-    if radius < 4:
+    # A few dense grains in a crop with no pores are not a sample in air.
+    filled = sample.solid[body].mean() * sample.padding.size
+    if radius * sample.width < 10 or filled < 0.2 * np.pi * radius**2:
         return None
+    margin = max(_MARGIN * radius, 0.5 / sample.width)
+    if face is not None:
+        edge = np.where(edge > face - 1, face + margin, edge)
     edge = _closed(edge, radius, float(np.median(np.diff(sample.z[body], prepend=-1e9))) / sample.width)
-    radii = np.where(edge > reach - 1.5, reach + 2, edge - max(_MARGIN * radius, 0.5 / sample.width))
+    radii = np.where(edge > reach - 1.5, reach + 2, edge - margin)
     if face is not None:
         radii = np.minimum(radii, face - 0.5 * _MARGIN * radius)
     area = np.pi * (radii[body].max(axis=0) ** 2).mean()

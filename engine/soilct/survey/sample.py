@@ -143,6 +143,7 @@ class Sample:
 
     def _rough(self, images: np.ndarray) -> np.ndarray:
         air, matrix = self.rough_scale
+        images = images.clip(air - 3 * (matrix - air), air + 6 * (matrix - air))
         return np.nan_to_num((images - np.float32(air)) / np.float32(matrix - air), copy=False)
 
     @cached_property

@@ -95,7 +95,7 @@ def _has_pores(smooth: np.ndarray, inside: np.ndarray, air: float, matrix: float
     lowest, *bounds = np.quantile(offsets, [3e-4, 0.3, 0.6, 0.75, 0.95])
     # Fine pores can blur into one peak, but the grey still changes most slowly where it is brightest.
     middle, top = (slope[(offsets >= low) & (offsets <= high)] for low, high in (bounds[:2], bounds[2:]))
-    has_edges = min(len(middle), len(top)) > 500 and top.mean() < 0.9 * middle.mean()
+    has_edges = len(top) > 100 and top.mean() < (0.92 - 5 / math.sqrt(len(top))) * middle.mean()
     return bool(has_edges or dark > 1.5 * bright + 1e-5 or -lowest > 6.6 * bright + 1e-5)
 
 

@@ -13,9 +13,8 @@ def _without_lid(grey: np.ndarray, section: np.ndarray, body: np.ndarray) -> np.
     values = grey[:, section]
     level = np.median(values, axis=1)
     dark = (values < SOLID * level[:, None]).mean(axis=1)
-    plate = (
-        (level > SOLID) & (np.abs(level - np.median(level[body])) > 0.2) & (dark <= 0.05 * np.median(dark))
-    )
+    other = (np.abs(level - np.median(level[body])) > 0.2) & (dark < 0.05 * np.median(dark[body]))
+    plate = (level > SOLID) & (other | (level > 1.5))
     at_end = np.logical_and.accumulate(plate | (level < SOLID))
     return (grey > SOLID) & ~(plate & at_end)[:, None, None]
 

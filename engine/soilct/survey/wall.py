@@ -59,7 +59,8 @@ def _thickness(layers: np.ndarray) -> float:
     typical = np.median(uneven[soil:])
     risen = np.flatnonzero(uneven[:soil] > uneven[start] + 0.3 * (typical - uneven[start]))
     noise = 1.48 * np.median(np.abs(layers[:, start] - np.median(layers[:, start])))
-    if uneven[start] < 2 * noise**2 + 1e-3 and typical > 1.8 * uneven[start] + 5e-4 and len(risen):
+    is_even = uneven[start] < min(2 * noise**2 + 1e-3, 0.01)
+    if is_even and typical > 1.8 * uneven[start] + 5e-4 and len(risen):
         rise = across(uneven)[risen[0] : risen[0] + span]
         if rise.max() > 0.35 * (typical - uneven[start]):
             found = max(found, risen[0] + rise.argmax() + 1)

@@ -24,7 +24,7 @@ from soilct_kernels import threads
 
 SIDE = 128
 RATE = 3e-3
-CROPS_PER_SOIL = 64
+FIRST_SOILS, CROPS_PER_SOIL = 16, 64
 
 
 class _Stream(IterableDataset):
@@ -35,7 +35,7 @@ class _Stream(IterableDataset):
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         self.examples.restart(self.seed, getattr(get_worker_info(), "id", 0))
-        for _ in range(16):
+        for _ in range(FIRST_SOILS):
             self.examples.refresh()
         for count in itertools.count(0, self.batch):
             for _ in range((count + self.batch) // CROPS_PER_SOIL - count // CROPS_PER_SOIL):

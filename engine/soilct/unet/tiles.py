@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from soilct.denoise import denoise_memory
 from soilct.unet.spec import ModelSpec
 
+# The longest side of a tile. A GPU takes a whole core's slice at once.
+LONGEST, _LONGEST_ON_GPU = 1152, 3072
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -41,7 +44,9 @@ def _cut(length: int, stride: int, reach: int, longest: int) -> tuple[int, list[
 def plan_tiles(shape: tuple[int, ...], spec: ModelSpec, device: str) -> tuple[tuple[int, int], list[Tile]]:
     """The tiles' common shape, and tiles whose kept parts equal the network's result on the whole slice."""
     stride, reach = footprint(spec)
-    longest = max(4 * reach, 3072 if device == "cuda" and spec.architecture == "compact" else 1152)
+    longest = max(
+        4 * reach, _LONGEST_ON_GPU if device == "cuda" and spec.architecture == "compact" else LONGEST
+    )
     (height, rows), (width, columns) = (_cut(length, stride, reach, longest) for length in shape[-2:])
     return (height, width), [Tile((y[0], x[0]), (y[1], x[1])) for y in rows for x in columns]
 

@@ -1,0 +1,62 @@
+# The first target that needs it sets up .venv. `make PYTHON=python3.12 ...` picks the interpreter.
+PYTHON ?= python3
+BIN := .venv/bin
+# The CUDA version that the NVIDIA driver supports, if there is one.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
+GPU := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+# Without a driver, tests compile the CUDA text with NVRTC, which exists for Linux only.
+NVRTC := $(if $(GPU),,$(if $(filter Linux,$(shell uname)),nvrtc))
+# With no GPU, the torch that CI tests; pip takes its CPU build where one is configured.
+TORCH := $(if $(GPU),,torch==2.13.0)
+COMMA := ,
+install = $(BIN)/pip install --quiet --disable-pip-version-check $(TORCH) -e '.[$(subst $() ,$(COMMA),$(strip $1 $(GPU)))]'
+
+.PHONY: demo test lint gpu-check bench bench-quick clean
+
+demo: .venv/.run
+	$(BIN)/soilct phantom demo/scan.ome.zarr --voxel-size 32um --overwrite
+	$(BIN)/soilct run demo/scan.ome.zarr demo/run --overwrite
+	@echo "Open demo/run/report.html"
+
+test: lint
+	$(BIN)/pytest --quiet -n auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Uses PYTHON as it is if that has the dependencies, as on a cluster with no network. Otherwise sets up .venv.
+gpu-check: export PYTHONPATH := $(CURDIR)/engine:$(CURDIR)/kernels:$(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check:
+	@python=$(PYTHON); \
+	$$python -c "import importlib.util as u; exit(not all(map(u.find_spec, ['cupy', 'torch', 'numba', 'pytest'])))" \
+	  || { $(MAKE) .venv/.test && python=$(BIN)/python; } && \
+	$$python -m tests.gpu.check $(BENCH)
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(BENCH)
+
+bench-quick: .venv/.bench
+	$(BIN)/python -m benchmarks --quick $(BENCH)
+
+clean:
+	rm -rf .venv build demo dist
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/pip
+	$(call install,cluster)
+	touch $@
+
+.venv/.test: pyproject.toml | $(BIN)/pip
+	$(call install,test $(NVRTC))
+	touch $@
+
+# These two peers pin old versions of what is already there.
+.venv/.bench: pyproject.toml | $(BIN)/pip
+	$(call install,bench $(NVRTC))
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps pysdkit==0.5.0 pfcm-ekm
+	touch $@

@@ -1,0 +1,60 @@
+"""The shipped model and its recipe. The full accuracy tables are in the benchmarks."""
+
+import numpy as np
+import pytest
+import torch
+
+import soilct
+from soilct.labels import ORGANIC, PORE
+from soilct.unet import recipe
+from soilct.unet.spec import SHIPPED, read_spec
+from soilct_kernels import threads
+from tests.reference.phantom import simple_phantom
+
+
+def iou(found, truth):
+    return (found & truth).sum() / (found | truth).sum()
+
+
+def test_the_weights_are_small_and_come_from_phantoms():
+    assert SHIPPED.stat().st_size < 5e6
+    assert read_spec().notes["trained_on"] == "phantoms"
+
+
+@pytest.mark.parametrize(("lone", "least"), [(False, 0.85), (True, 0.8)])
+def test_a_raw_core_of_another_make_is_labelled(lone, least):
+    image, truth = simple_phantom(
+        (16, 176, 176), 20, wall=0.45, cupping=0.1, drift=0.05, size=3, organic=0.05
+    )
+    labels = soilct.segment(image, lone=lone)
+    soil = labels > 0
+    assert (labels[soil] == PORE).mean() == pytest.approx((truth[truth > 0] == PORE).mean(), abs=0.01)
+    assert iou(labels == PORE, (truth == PORE) & soil) > least
+    assert iou(labels == ORGANIC, (truth == ORGANIC) & soil) > 0.65
+
+
+@pytest.mark.parametrize("porosity", [0, 0.03, 0.4])
+def test_no_organic_matter_is_found_where_there_is_none(porosity):
+    image, truth = simple_phantom((12, 128, 128), 21, porosity=porosity, organic=0, noise=0.3, size=3)
+    labels = soilct.segment(image)
+    assert (labels == ORGANIC).mean() <= 0.002
+    assert (labels == PORE).mean() == pytest.approx((truth == PORE).mean(), abs=0.01)
+
+
+def test_gain_and_offset_leave_the_labels_alone():
+    image = simple_phantom((4, 128, 128), 22, wall=0.5, cupping=0.1)[0]
+    labels = soilct.segment(image)
+    for other in (image * np.float32(2e-6) - np.float32(0.03), (image.astype(int) - 32768).astype(np.int16)):
+        assert (soilct.segment(other) == labels).mean() > 0.9995
+
+
+def test_the_recipe_continues_a_model_and_records_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "SIDE", 32)
+    monkeypatch.setattr(recipe, "FIRST_SOILS", 2)
+    with threads.limit(1):
+        recipe.train(tmp_path / "model", minutes=0.002, seed=9, start=SHIPPED, batch=2, device="cpu")
+    torch.set_flush_denormal(False)
+    *earlier, last = read_spec(tmp_path / "model").notes["stages"]
+    assert earlier == read_spec().notes["stages"] and last["seed"] == 9 and last["steps"] > 1
+    image, truth = simple_phantom((5, 96, 96), 23, noise=0.1, size=4)
+    assert (soilct.segment(image, tmp_path / "model") == truth).mean() > 0.9

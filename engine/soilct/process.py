@@ -72,6 +72,8 @@ def release_memory() -> None:
     """Hand freed blocks back to the system, since the next pass needs other sizes."""
     if trim := _glibc("malloc_trim"):
         trim(ctypes.c_size_t(0))
+    if cupy := sys.modules.get("cupy"):
+        cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
 def recycle_memory() -> None:

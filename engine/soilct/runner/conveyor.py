@@ -39,18 +39,22 @@ class Steps:
         return result
 
     def read(self, index: int) -> Any:
+        self._require_folder()
         return self._timed("read", index)
 
     def compute(self, index: int, data: Any) -> Any:
         return self._timed("compute", index, data)
 
     def write(self, index: int, result: Any) -> None:
+        self._require_folder()
+        self.records.save(index, self._timed("write", index, result))
+
+    def _require_folder(self) -> None:
         if not self.records.folder.is_dir():
             raise RunError(
                 f"{self.records.folder} is not there: the run was replaced, "
-                "or this machine does not see the output folder"
+                "or a worker does not see the output folder"
             )
-        self.records.save(index, self._timed("write", index, result))
 
 
 def convey(steps: Steps, indices: Sequence[int], overlap: bool, advance: Callable[[], None]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +18,8 @@ from soilct.errors import RunError
 from soilct.io.paths import check_output
 from soilct.io.store import Store
 from soilct.labels import PHASES, SUBREGIONS, Legend
+from soilct.report.page import write_report
+from soilct.report.sample import save_previews
 from soilct.runner import summary
 from soilct.runner.admission import require_disk, require_memory
 from soilct.runner.crew import Crew
@@ -191,21 +194,14 @@ class _Run:
         return record["pores"]
 
     def _report(self, records: Records, totals: Totals, table: Any, sample: pores.StageOne | None) -> None:
-        from soilct.report.page import write_report
-        from soilct.report.sample import save_previews
-
-        job = self.job
+        job, pace = self.job, self.plan.dual
+        previews = partial(
+            save_previews, job.output(PREVIEWS), records, self.scan, self.settings, table=table
+        )
+        # With workers, this process may have no GPU.
+        xp, thresholds = np if job.crew.workers else pace.xp, sample.by_method() if sample else None
         with job.timed("report"):
-            save_previews(
-                job.output(PREVIEWS),
-                records,
-                self.scan,
-                self.settings,
-                histogram=totals.by_phase,
-                table=table,
-                thresholds=sample and sample.by_method(),
-                xp=np if job.crew.workers else self.plan.dual.xp,
-            )
+            pace.compute(lambda: previews(histogram=totals.by_phase, thresholds=thresholds, xp=xp))
             job.record_versions()
             job.output(REPORT)
             write_report(job.out)

@@ -107,8 +107,9 @@ class Pace:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    # CuPy and torch each have a class of this name. cuFFT and cuDNN report a status.
-    return type(error).__name__ == "OutOfMemoryError" or "ALLOC_FAILED" in str(error)
+    # The pools of CuPy and torch each have a class of this name. CUDA, cuFFT and cuDNN report a status.
+    statuses = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
+    return type(error).__name__ == "OutOfMemoryError" or any(status in str(error) for status in statuses)
 
 
 def _pinned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

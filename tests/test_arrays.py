@@ -100,6 +100,8 @@ def test_a_slice_fitted_alone_ignores_its_stack():
         (0.1, 0.2, 0.1),
         (0.45, 0.02, 0.2),
         (0.65, 0, 0.1),
+        (0.55, 0.1, 0.25),
+        (0.6, 0.2, 0.02),
         (0, 0, 0.2),
         (0, 0.1, 0.1),
     ],
@@ -107,6 +109,14 @@ def test_a_slice_fitted_alone_ignores_its_stack():
 def test_no_default_takes_matrix_for_pore(method, pores, dense, noise):
     image, _ = soil((256, 256), pores, dense, noise)
     assert abs(soilct.dual_segment(image, method=method).shares[7] - pores) < 0.004 + 0.1 * pores
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fcm", "otsu"])
+@pytest.mark.parametrize("brighter", [0.3, 0.5, 0.7])
+def test_a_matrix_of_two_minerals_is_not_split(method, brighter):
+    image, pores = soil((256, 256), 0.03, 0, 0.05)
+    image[: round(256 * brighter)][~pores[: round(256 * brighter)]] += 12000
+    assert abs(soilct.dual_segment(image, method=method).shares[7] - 0.03) < 0.01
 
 
 def test_two_classes_on_request_split_the_matrix_as_the_paper_would():

@@ -24,8 +24,8 @@ def run(quick: bool) -> list[Table]:
         Table(
             "MMLFR on a GPU, paper preset",
             "`soilct.mmlfr(preset='paper')` on whole slices, beside the literal form in plain CuPy (complex "
-            "float64, one slice). Times are per slice. The traffic counts 52 bytes a bin and iteration; an H100's "
-            "memory moves about 3 TB/s.",
+            "float64, one slice). Times are per slice. The traffic counts 52 bytes a bin and iteration; "
+            "an H100's memory moves about 3 TB/s.",
         ),
         Table(
             "Default MMLFR on a GPU", "Slices cut into overlapping tiles, denoised and blended, as in a run."

@@ -15,6 +15,13 @@ METHODS = ("kmeans", "fcm", "otsu")
 _MAX_MATRIX_SHARE = 0.25
 # Densities are measured over windows that hold this share of the voxels.
 _WINDOW = 0.1
+# A class of this share can be told by its own peak. Dense mineral is taken to fill less than that share.
+_LARGE, _MOST_DENSE = 0.2, 0.3
+# The logarithm of a normal density arches by 0.2 over a cut through its middle.
+_MAX_ARCH = 0.05
+# A normal peak's tail is about 5 times as long as its flank, as `_hides_darker` measures them.
+_MAX_TAIL = 7.5
+_SHARES = np.linspace(0, 1, 1001)
 # With this few levels in use, each is a material, and not a step of a coarse grey scale.
 _FEW_LEVELS = 8
 
@@ -50,8 +57,10 @@ def darkest_class(totals: Totals, method: str, classes: int) -> Array:
 def safe_cut(histogram: np.ndarray, method: str) -> int:
     """Return the first level above the pores of one histogram, without splitting the matrix.
 
-    That is the method's darkest class of 2, or else of 3, if it lies clear of the matrix's peak. If
-    neither does, the pores are too few to form a class, and are what the peak's dark tail leaves unexplained.
+    The method's darkest classes of 2 and of 3 qualify if they are a large peak of their own or lie clear
+    of the matrix's peak. Of two, the one that ends where voxels are fewer wins. It is searched again if it
+    turns out to be a matrix with pores below it. If neither qualifies, the pores are too few to form a
+    class, and are what the peak's dark tail leaves unexplained.
     """
     levels = np.flatnonzero(histogram > 0)
     if len(levels) < 2:
@@ -61,18 +70,20 @@ def safe_cut(histogram: np.ndarray, method: str) -> int:
     def share_below(cuts: np.ndarray) -> np.ndarray:
         return totals.count_below(cuts[None])[0] / totals.total[0]
 
-    shares = np.linspace(0, 1, 101)
-    quantiles = _smooth_quantiles(levels, histogram[levels], shares)
-    steps = round(_WINDOW / 0.01)
-    middles, widths = (quantiles[steps:] + quantiles[:-steps]) / 2, quantiles[steps:] - quantiles[:-steps]
+    quantiles = _smooth_quantiles(levels, histogram[levels], _SHARES)
+    grid, steps = quantiles[::10], round(_WINDOW / 0.01)
+    middles, widths = (grid[steps:] + grid[:-steps]) / 2, grid[steps:] - grid[:-steps]
     peak = _matrix_peak(middles, widths)
 
-    candidates = []
-    for classes in (2, 3):
-        cut = darkest_class(totals, method, classes)
-        if cut[0] <= peak.level and peak.below(cut)[0] <= _MAX_MATRIX_SHARE * share_below(cut)[0]:
-            return int(cut[0])
-        candidates.append(cut)
+    cuts = np.concatenate([darkest_class(totals, method, classes) for classes in (2, 3)])
+    clear = (cuts <= peak.level) & (peak.below(cuts) <= _MAX_MATRIX_SHARE * share_below(cuts))
+    reach = (quantiles[950] - quantiles[50]) / 20
+    found = cuts[clear | [_in_valley(quantiles, cut) for cut in cuts]]
+    if len(found):
+        cut = int(found[_share_near(quantiles, found - 0.5, reach).argmin()])
+        if _hides_darker(quantiles, cut):
+            return safe_cut(histogram * (np.arange(len(histogram)) < cut), method)
+        return cut
 
     # The cut that mislabels fewest voxels, if it gains more than counting noise would.
     cuts = np.unique(np.ceil(np.linspace(levels[0], peak.level, 512)))
@@ -90,16 +101,32 @@ def safe_cut(histogram: np.ndarray, method: str) -> int:
                 break
             best = halfway
         return int(best[0])
-
-    # Nothing is darker than the peak. It is the pores itself if a valley parts it from a large class.
-    for cut in candidates:
-        dark = share_below(cut)[0]
-        if 0.45 < dark < 0.8:
-            reach = widths[round(dark / 0.01) :].min() / 2
-            valley = np.diff(np.interp(cut[0] + np.array([-reach, reach]), quantiles, shares))[0]
-            if valley < 0.75 * _WINDOW:
-                return int(cut[0])
     return 0
+
+
+def _share_near(quantiles: np.ndarray, levels: np.ndarray, reach: float) -> np.ndarray:
+    return np.interp(levels + reach, quantiles, _SHARES) - np.interp(levels - reach, quantiles, _SHARES)
+
+
+def _in_valley(quantiles: np.ndarray, cut: int) -> bool:
+    """Tell whether `cut` leaves a large class below it, and the density does not arch over it.
+
+    That of one material does: it is log-concave.
+    """
+    dark = float(np.interp(cut - 0.5, quantiles, _SHARES))
+    if not _LARGE < dark < 1 - _MOST_DENSE:
+        return False
+    low, high = np.interp([dark / 2, dark + min(dark, 1 - dark) / 2], _SHARES, quantiles)
+    places = np.array([low, cut - 0.5, high])
+    logs = np.log(_share_near(quantiles, places, (high - low) / 8) + 1e-9)
+    return bool(logs[1] - np.interp(places[1], places[::2], logs[::2]) < _MAX_ARCH)
+
+
+def _hides_darker(quantiles: np.ndarray, cut: int) -> bool:
+    """Tell whether the class below `cut` is a large peak with voxels far below it, which air cannot be."""
+    dark = float(np.interp(cut - 0.5, quantiles, _SHARES))
+    tail, flank, middle = np.interp([0.002, 0.3 * dark, 0.5 * dark], _SHARES, quantiles)
+    return bool(dark > _LARGE and middle - tail > max(_MAX_TAIL * (middle - flank), cut - middle))
 
 
 def _borders(levels: np.ndarray) -> np.ndarray:

@@ -81,16 +81,16 @@ class Metric:
         return roots.astype(np.uint16)
 
 
-def slice_steps(features: np.ndarray, above: np.ndarray, below: np.ndarray, xp: Any) -> Array:
+def slice_steps(xp: Any, features: np.ndarray, above: np.ndarray, below: np.ndarray) -> Array:
     """Count the slices to the nearest feature in each column, up to `CAP`.
 
     Parameters
     ----------
+    xp : module
+        NumPy or CuPy, which is to hold the result.
     features : (n, H, words) uint64
     above, below : (H, 64 * words) uint8
         The steps from the slice before the block looking up, and from the slice after it looking down.
-    xp : module
-        NumPy or CuPy, which is to hold the result.
 
     Returns
     -------
@@ -124,7 +124,9 @@ def squared_distances(steps: Array, wanted: np.ndarray, width: int, metric: Metr
         along_y.each(out.size, steps, costs[0], costs[1], columns, out.size, height, stride, width)
         along_x.each(out.size, columns, xp.asarray(wanted), costs[2], out, out.size, stride, width)
     else:
-        columns = np.empty(steps[0].size, metric.dtype)
-        row = np.full(steps.shape[2] + 2 * loops.MARGIN, metric.limit, metric.dtype)
-        for z in range(len(steps)):
-            loops.transform(steps[z], wanted[z], width, metric.costs, columns, row, out[z].reshape(-1))
+        _, height, stride = steps.shape
+        strips = np.full((2, (height + 2 * loops.MARGIN) * loops.LANES), metric.limit, metric.dtype)
+        rows = np.full((2, stride + 2 * loops.MARGIN), metric.limit, metric.dtype)
+        for z, squares in enumerate(out.reshape(len(out), -1)):
+            loops.along_y(steps[z], wanted[z].any(axis=1), width, metric.costs, *strips, squares)
+            loops.along_x(wanted[z], metric.costs[2], *rows, squares)

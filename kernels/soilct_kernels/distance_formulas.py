@@ -4,7 +4,8 @@ from typing import Any
 
 from numpy import int32, uint8
 
-Whole = Flag = Any
+Whole = Any
+Flag = Any
 
 # The largest distance, in voxels of the finest axis. Its square fits 16 bits.
 CAP = 255

@@ -157,3 +157,12 @@ def test_undefined_measures_are_null(measured):
     assert one_slice["percolating_porosity"] is one_slice["critical_diameter"] is None
     for result in (nothing, solid, one_slice):
         assert result["notes"] and json.dumps(result, allow_nan=False)
+
+
+def test_diameters_agree_with_porespy(measured):
+    porespy = pytest.importorskip("porespy")
+    pores = reference.blobs((40, 40, 40), 0.3, 3, 0)
+    ours = measured(pores)["mean_diameter"]
+    unrounded = porespy.filters.local_thickness(pores, method="legacy", sizes=None)
+    assert ours == pytest.approx(2 * unrounded[pores].mean(), rel=0.01)
+    assert 0 <= ours - 2 * porespy.filters.local_thickness(pores, method="dt")[pores].mean() < 2

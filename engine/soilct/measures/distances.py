@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from math import isqrt
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from soilct.runner.records import Record
 from soilct_kernels import bits, distance, thickness, threads
 from soilct_kernels.distance_formulas import CAP
 
-# Spheres that span at most this many slices each way are kept apart, so that distant blocks can skip them.
-NEAR = 4
+# Spheres are stored by the most slices that they span each way, so that distant slices can skip small ones.
+TIERS = 4, 16, CAP
 
 
 def _with_surroundings(
@@ -53,7 +53,7 @@ class ToPores(Pass):
 
     def measure(self, index: int, data: Any, put: Put, xp: Any) -> Record:
         layout, metric = self.space.layout, self.space.metric
-        span, steps = layout.span(index), distance.slice_steps(*data, xp=xp)
+        span, steps = layout.span(index), distance.slice_steps(xp, *data)
         tallies = {name: Tally() for name in self.masks}
 
         def count(chunk: range) -> None:
@@ -103,7 +103,7 @@ class ToWalls(Pass):
         layout, metric, tally = self.space.layout, self.space.metric, Tally()
         span, slices, pores = layout.span(index), self._with_neighbours(index), data[0]
         held = range(span.start - 1, span.stop + 1)
-        steps = distance.slice_steps(*data[1:], xp=xp)
+        steps = distance.slice_steps(xp, *data[1:])
         squares = xp.zeros((len(held), *steps.shape[1:]), metric.dtype)
 
         def transform(part: range) -> None:
@@ -120,15 +120,15 @@ class ToWalls(Pass):
                 bits.gather(levels, centres),
                 thickness.spheres(squares[around], centres, metric),
             )
-            far = spheres["square"] > metric.weights[0] * (NEAR + 1) ** 2
             put(f"levels/{chunk.start}", listed)
-            put(f"near/{chunk.start}", spheres.compress(~far))
-            put(f"far/{chunk.start}", spheres.compress(far))
+            reach = np.sqrt(spheres["square"] / metric.weights[0]).astype(np.int16)
+            for below, tier in pairwise((-1, *TIERS)):
+                put(f"spheres-{tier}/{chunk.start}", spheres.compress((below < reach) & (reach <= tier)))
             tally.add(levels, centres)
             widest = [
                 int(each.max(initial=0)) for each in np.split(listed, bits.count(centres).cumsum()[:-1])
             ]
-            return widest, isqrt(int(spheres["square"].max(initial=0)) // metric.weights[0])
+            return widest, int(reach.max(initial=0))
 
         threads.map(transform, [slices[z : z + layout.chunk] for z in range(0, len(slices), layout.chunk)])
         widest, reach = zip(*threads.map(store, layout.chunks(span)), strict=True)

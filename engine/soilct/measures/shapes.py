@@ -22,7 +22,8 @@ class Shapes(Pass):
     NAME = "shapes"
 
     def measure(self, index: int, data: None, put: Put, xp: Any) -> Record:
-        layout, counted = self.space.layout, []
+        layout = self.space.layout
+        counted: list[np.ndarray] = []
         surfaces = Surfaces(self.space, self.deepest, layout.span(index))
 
         def describe(chunk: range) -> dict[str, components.Piece]:

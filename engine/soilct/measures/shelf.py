@@ -71,7 +71,8 @@ class Shelf:
 
     @contextmanager
     def reading(self) -> Iterator[Get]:
-        lock, readers = threading.Lock(), {}
+        lock = threading.Lock()
+        readers: dict[int, _Reader] = {}
 
         def get(index: int, name: str, dtype: DTypeLike) -> np.ndarray:
             try:

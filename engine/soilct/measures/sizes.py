@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from soilct.measures.distances import NEAR
+from soilct.measures.distances import TIERS
 from soilct.measures.layout import within
 from soilct.measures.shelf import Put
 from soilct.measures.tally import Tally
@@ -34,13 +34,10 @@ class Painting(Pass):
             for chunk, part in parts.items():
                 bits.scatter(stored("levels", chunk, np.uint16), pores[part], levels[part])
             for chunk in layout.chunks(range(share.start - metric.reach, share.stop + metric.reach)):
-                gap, reach = (
-                    max(share.start - chunk[-1], chunk.start - share[-1]),
-                    self.reach[chunk.start // layout.chunk],
-                )
-                for name, most in (("near", min(reach, NEAR)), ("far", reach)):
-                    if gap <= most:
-                        spheres = stored(name, chunk, thickness.SPHERE)
+                gap = max(share.start - chunk[-1], chunk.start - share[-1])
+                for tier in TIERS:
+                    if gap <= min(tier, self.reach[chunk.start // layout.chunk]):
+                        spheres = stored(f"spheres-{tier}", chunk, thickness.SPHERE)
                         thickness.paint(levels, spheres, chunk.start - share.start, metric)
             for part in parts.values():
                 tally.add(levels[part], pores[part])

@@ -96,7 +96,7 @@ def _open(source: Any, phase: int | None, zero: str | None, core: Any, options: 
     if isinstance(source, str | os.PathLike) and (read_state(absolute(source)) or {}).get("command") == "run":
         source, dual = absolute(source) / "phases.ome.zarr", open_volume(absolute(source) / "dual.ome.zarr")
     volume = open_source(source, options)
-    mask = None if core is None else open_mask(core, volume)
+    mask = None if core is None or config.is_core_word(core) else open_mask(core, volume)
     labels = interpret(volume, phase, zero.strip().lower() if isinstance(zero, str) else zero)
     return replace(labels, core=mask, dual=dual)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
@@ -14,7 +15,9 @@ ONE = np.uint64(1)
 @intrinsic
 def population(context: Any, word: Any) -> Any:
     """The number of set bits of a word."""
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(
+        arguments[0]
+    )
 
 
 @helper

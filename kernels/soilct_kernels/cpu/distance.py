@@ -1,8 +1,8 @@
 """The three passes of the distance transform.
 
-Along y and x, a pass tries offsets 1, 2, 3... on 64 pixels at once, until none of them can get nearer. At
-the distances found in soil this is several times faster than a lower envelope of parabolas, which does not
-vectorise.
+Along y and x, a pass tries offsets 1, 2, 3... on 64 pixels at once, until none of them can get nearer, and
+skips each group of offsets whose minimum is too far. At the distances found in soil this is several times
+faster than a lower envelope of parabolas, which does not vectorise.
 """
 
 from typing import Any
@@ -13,9 +13,9 @@ from soilct_kernels import distance_formulas
 from soilct_kernels.cpu import lanes
 from soilct_kernels.cpu.compiling import helper, loop
 
-LANES = 64
-# Offsets are tried four at a time, so they can pass the cap by this much.
-MARGIN = 260
+LANES, GROUP = 64, 8
+# Offsets are tried a group at a time, so they can pass the cap.
+MARGIN = distance_formulas.CAP + GROUP
 # The bits of each byte, as eight bytes.
 _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
 
@@ -51,51 +51,76 @@ def sweep(
 
 
 @helper
-def _relax(
-    best: Any, source: np.ndarray, centre: int, step: int, low: int, high: int, costs: np.ndarray
-) -> Any:
-    """Lower `best` by the squares at `centre` ± k·`step`, kept between `low` and `high`, plus `costs[k]`."""
+def _least_ahead(source: np.ndarray, at: int, step: int) -> Any:
+    least = lanes.load(source, at, LANES)
+    for k in range(1, GROUP):
+        least = lanes.minimum(least, lanes.load(source, at + k * step, LANES))
+    return least
+
+
+@helper
+def _relax(best: Any, line: np.ndarray, least: np.ndarray, at: int, step: int, costs: np.ndarray) -> Any:
+    """Lower `best` by the squares in `line` at `at` ± k·`step`, plus `costs[k]`.
+
+    `least` holds the minimum of the group that starts at each place.
+    """
     first = 1
     while lanes.any_above(best, costs[np.uint64(first)]):
-        for extra in range(4):
-            k = first + extra
-            before = lanes.load(source, max(centre - k * step, low), LANES)
-            after = lanes.load(source, min(centre + k * step, high), LANES)
-            best = lanes.minimum(best, lanes.plus(lanes.minimum(before, after), costs[np.uint64(k)]))
-        first += 4
+        before = lanes.load(least, at - (first + GROUP - 1) * step, LANES)
+        after = lanes.load(least, at + first * step, LANES)
+        if lanes.any_less(lanes.plus(lanes.minimum(before, after), costs[np.uint64(first)]), best):
+            for extra in range(GROUP):
+                k = first + extra
+                before, after = lanes.load(line, at - k * step, LANES), lanes.load(line, at + k * step, LANES)
+                best = lanes.minimum(best, lanes.plus(lanes.minimum(before, after), costs[np.uint64(k)]))
+        first += GROUP
     return best
 
 
 @loop
-def transform(
+def along_y(
     steps: np.ndarray,
     wanted: np.ndarray,
     width: int,
     costs: np.ndarray,
-    columns: np.ndarray,
-    row: np.ndarray,
+    line: np.ndarray,
+    least: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`columns` is room for a slice, and `row` for a row between two margins, which hold the limit."""
+    """Work on strips of 64 columns, which fit the cache. `line` and `least` come filled with the limit."""
     height, stride = steps.shape
-    along_y, along_x, limit, weight = costs[1], costs[2], costs[0, MARGIN], np.uint32(costs[0, 1])
+    y_costs, limit, weight = costs[1], costs[0, MARGIN], np.uint32(costs[0, 1])
     most = np.uint8(0)
     while costs[0, most] < limit:
         most = np.uint8(most + 1)
+    for x in range(0, stride, LANES):
+        for y in range(height):
+            for lane in range(LANES):
+                count = np.uint32(min(steps[y, np.uint64(x + lane)], most))
+                square = min(np.uint32(count * count * weight), np.uint32(limit))
+                line[np.uint64((MARGIN + y) * LANES + lane)] = square
+        for at in range((MARGIN - GROUP) * LANES, (MARGIN + height) * LANES, LANES):
+            lanes.store(least, at, _least_ahead(line, at, np.int64(LANES)))
+        inside = (np.uint64(1) << np.uint64(width - x)) - np.uint64(1) if width - x < LANES else ~np.uint64(0)
+        for y in range(height):
+            at = (MARGIN + y) * LANES
+            best = lanes.where(inside * wanted[y], lanes.load(line, at, LANES), 0)
+            best = _relax(best, line, least, at, np.int64(LANES), y_costs)
+            lanes.store(out, y * stride + x, lanes.where(inside, best, limit))
+
+
+@loop
+def along_x(
+    wanted: np.ndarray, costs: np.ndarray, line: np.ndarray, least: np.ndarray, out: np.ndarray
+) -> None:
+    """Work in place on `out`. `line` and `least` come filled with the limit."""
+    height, words = wanted.shape
+    stride = words * LANES
     for y in range(height):
-        for x in range(stride):
-            count = np.uint32(min(steps[y, x], most))
-            columns[np.uint64(y * stride + x)] = min(np.uint32(count * count * weight), np.uint32(limit))
-    for y in range(height):
-        anything = np.uint64(0)
-        for index in range(stride // LANES):
-            anything |= wanted[y, index]
-        for x in range(0, width if anything else 0, LANES):
-            inside = ~np.uint64(0) >> np.uint64(max(x + LANES - width, 0))
-            best = lanes.where(inside, lanes.load(columns, y * stride + x, LANES), 0)
-            best = _relax(best, columns, y * stride + x, stride, x, (height - 1) * stride + x, along_y)
-            lanes.store(row, MARGIN + x, lanes.where(inside, best, limit))
         for x in range(0, stride, LANES):
-            best = lanes.where(wanted[y, x // LANES], lanes.load(row, MARGIN + x, LANES), 0)
-            best = _relax(best, row, MARGIN + x, np.int64(1), np.int64(0), row.size, along_x)
-            lanes.store(out, y * stride + x, best)
+            lanes.store(line, MARGIN + x, lanes.load(out, y * stride + x, LANES))
+        for at in range(MARGIN - LANES, MARGIN + stride, LANES):
+            lanes.store(least, at, _least_ahead(line, at, np.int64(1)))
+        for x in range(0, stride, LANES):
+            best = lanes.where(wanted[y, x // LANES], lanes.load(line, MARGIN + x, LANES), 0)
+            lanes.store(out, y * stride + x, _relax(best, line, least, MARGIN + x, np.int64(1), costs))

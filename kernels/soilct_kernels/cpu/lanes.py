@@ -79,6 +79,17 @@ def any_above(typing: Any, lanes: Any, value: Any) -> Any:
     return types.boolean(lanes, lanes.dtype), generate
 
 
+@intrinsic
+def any_less(typing: Any, lanes: Any, others: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        changed = builder.xor(_llvm(builder, "umin", lanes, *given), given[1])
+        return cgutils.is_not_null(
+            builder, _llvm(builder, "vector.reduce.or", lanes, changed, result=lanes.vector.element)
+        )
+
+    return types.boolean(lanes, lanes), generate
+
+
 def _select(builder: Any, lanes: Lanes, word: Any, chosen: Any, others: Any) -> Any:
     low = builder.trunc(word, ir.IntType(lanes.count))
     return builder.select(builder.bitcast(low, ir.VectorType(ir.IntType(1), lanes.count)), chosen, others)

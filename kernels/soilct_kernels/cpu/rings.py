@@ -18,10 +18,10 @@ def count(
         for y in range(height):
             for index in range(words):
                 word = planes[0, z, y, index]
-                n = np.int64(population(word))
+                n = population(word)
                 area, sum_y, sum_x = area + n, sum_y + n * y, sum_x + n * 64 * index
                 for k in range(6):
-                    sum_x += np.int64(population(word & position_bits[k])) << k
+                    sum_x += population(word & position_bits[k]) << k
         for y in range(height if area else 0):
             centre, down = sum_x / area, abs(y - sum_y / area) * side_y
             first = stop = min(int(down), rings - 1)
@@ -35,16 +35,12 @@ def count(
                 total = inner = 0
                 for index in range(words):
                     before[index] = total
-                    total += np.int64(population(planes[mask, z, y, index]))
+                    total += population(planes[mask, z, y, index])
                 for ring in range(first, stop):
                     within = 0
                     for side in range(2):
                         at, bit = chords[side, ring] >> np.uint64(6), chords[side, ring] & np.uint64(63)
-                        within = (
-                            before[at]
-                            + np.int64(population(planes[mask, z, y, at] & (ONE << bit) - ONE))
-                            - within
-                        )
+                        within = before[at] + population(planes[mask, z, y, at] & (ONE << bit) - ONE) - within
                     counts[mask, np.uint64(ring)] += within - inner
                     inner = within
                     if within == total:

@@ -43,7 +43,7 @@ def ridge(
                     continue
                 back = at - area, at - stride if above else stride - 1, at - 1
                 ahead = at + area, at + stride if below else stride - 1, at + 1
-                sphere, nearest, spreads = out[count], 0, False
+                sphere, nearest, spreads = out[count], np.int64(0), np.bool_(False)
                 sphere.at, sphere.square = at - area, square
                 for axis in range(3):
                     low = _uncovered(square, np.int64(squares[np.uint64(back[axis])]), weights[axis])

@@ -45,8 +45,8 @@ def by_pfcm_ekm(image: np.ndarray) -> None:
 def speed(quick: bool) -> Table:
     table = Table(
         "Dual segmentation against its peers",
-        f"Time per {SIDE}² 16-bit slice. Ours always includes both stages, the labels, near and away, and NU. "
-        "The first peer does the same work without NU, and its labels are compared. The other two do one "
+        f"Time per {SIDE}² 16-bit slice. Ours always includes both stages, the labels, near and away, and "
+        "NU. The first peer does the same work without NU, and its labels are compared. The other two do one "
         "clustering only, at the loose tolerance of their examples.",
     )
     stack = slices(32 if quick else 300, SIDE)
@@ -119,8 +119,8 @@ def candidates(quick: bool) -> Table:
 def traps(quick: bool) -> Table:
     table = Table(
         "Stage one where two classes mislead",
-        "Porosity of phantoms by each method with the default choice of classes, and by the paper's two-class "
-        "k-means. No denoising comes first.",
+        "Porosity of phantoms by each method with the default choice of classes, and by the paper's "
+        "two-class k-means. No denoising comes first.",
     )
     for porosity, dense, noise in [(0.03, 0, 0.3), (0.01, 0.015, 0.15), (0.1, 0.2, 0.1), (0.45, 0.015, 0.2)]:
         image, truth = _phantom(quick, porosity=porosity, organic=0, dense=dense, noise=noise)

@@ -56,9 +56,9 @@ def run(quick: bool) -> list[Table]:
     claims = Table(
         "MMLFR: the paper's figures, its literal form and ours",
         "The paper's two times are one program on two image sizes, on its authors' machine. The literal form "
-        "is complex float64 NumPy, on one thread. Ours is `soilct.mmlfr(preset='paper')`, per image in a batch "
-        f"of {TILES} at 283². Memory is the traced peak for one image. {scaling} PySDKit 0.5.0 discards "
-        "imaginary parts, so its result is not compared.",
+        "is complex float64 NumPy, on one thread. Ours is `soilct.mmlfr(preset='paper')`, per image in "
+        f"a batch of {TILES} at 283². Memory is the traced peak for one image. {scaling} PySDKit 0.5.0 "
+        "discards imaginary parts, so its result is not compared.",
     )
     sizes = Table(
         "MMLFR against image size",

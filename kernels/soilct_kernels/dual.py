@@ -19,7 +19,7 @@ from soilct_kernels.dual_pores import METHODS
 from soilct_kernels.histogram import LEVELS, Totals
 
 # Fits that advance together on the CPU, where they should stay in cache, and on a GPU.
-_HOST_FITS, _DEVICE_FITS = 32, 512
+_HOST_FITS, _DEVICE_FITS = 16, 512
 _ALPHAS = np.arange(2, 99) / 100
 
 

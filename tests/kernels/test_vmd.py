@@ -50,6 +50,13 @@ def test_any_number_of_modes(xp, modes, tau):
     assert_literal(xp, texture((40, 51)), replace(TEN, modes=modes, tau=tau))
 
 
+@pytest.mark.parametrize("alpha", [0, 1e12])
+def test_extreme_bandwidths(xp, alpha):
+    image = texture((31, 33))
+    found = to_host(vmd.mmlfr(xp.asarray(image), replace(vmd.DEFAULT, alpha=alpha)))
+    np.testing.assert_allclose(found, image.mean() if alpha else image, atol=1e-2)
+
+
 def test_centres_on_an_axis_leave_out_the_bins_on_their_dividing_line(xp):
     init = np.array([[0, 0], [0, 0.2], [0.1, 0], [-0.3, 0], [0, -0.05]])
     assert_literal(xp, texture((70, 66)), replace(TEN, iterations=2), init)

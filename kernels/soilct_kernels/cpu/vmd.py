@@ -8,6 +8,7 @@ result does not depend on how the patches are shared among threads.
 The change in a few patches usually shows that the iteration goes on, and is then not measured in the rest.
 """
 
+import math
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
@@ -65,14 +66,17 @@ class Solution:
         scale = f32(formulas.power_scale(max(parts.max(), -parts.min())))
         _prepare(parts, self._boxes, scale, state)
 
-        centres, energies = start.copy(), np.zeros(modes, f32)
+        # Frequencies are multiplied by the root of alpha, which then is 1.
+        unit = f32(max(p.alpha, 1e-12) ** 0.5)
+        centres, energies = start * unit, np.zeros(modes, f32)
         sums = np.zeros((len(state), modes, SUMS), f32)
-        problem = state, offsets, corners, centres, sums, f32(p.alpha), f32(p.tau)
+        within = np.multiply(offsets, unit, out=_aligned_zeros(offsets.shape))
+        problem = state, within, corners * unit, centres, sums, f32(p.tau)
         iterate = _iterate if self._threads == 1 else _iterate_shared
         done = iterate(problem, (1, 0, len(state), False), (energies, float(p.tol), int(p.iterations)))
         inside = _window_energies(state, self._boxes, modes, *window)
         self.ratios = np.array([list(map(formulas.energy_ratio, inside, energies))], f32)
-        self.centres, self.iterations = centres[None], np.array([done], np.int32)
+        self.centres, self.iterations = centres[None] / unit, np.array([done], np.int32)
 
     def modes(self) -> Array:
         out = np.empty((1, self.ratios.size, *self._shape), f32)
@@ -119,13 +123,12 @@ def _patches(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
     top, left = top[order], left[order]
     ends = np.minimum(top + PATCH // pitch, reach + 1), np.minimum(left + pitch, columns)
     boxes = np.stack([top, ends[0], left, ends[1], np.full_like(top, pitch)], axis=1)
-    offsets = _aligned_zeros((2, PATCH))
-    offsets[...] = np.divmod(np.arange(PATCH), pitch) / np.array(shape)[:, None]
+    offsets = (np.divmod(np.arange(PATCH), pitch) / np.array(shape)[:, None]).astype(f32)
     return boxes, offsets, (np.stack([top, left], axis=1) / shape).astype(f32)
 
 
 def _aligned_zeros(shape: tuple[int, ...]) -> Array:
-    buffer = np.zeros(np.prod(shape) + 16, f32)
+    buffer = np.zeros(math.prod(shape) + 16, f32)
     return buffer[-buffer.ctypes.data % 64 // 4 :][: buffer.size - 16].reshape(shape)
 
 
@@ -220,7 +223,7 @@ def _following(sweep: Sweep, sums: Array, centres: Array, energies: Array, tol: 
 @_vectorised
 def _sweep(problem: tuple, sweep: Sweep) -> None:
     done, first, end, measured = sweep
-    state, offsets, corners, centres, sums, alpha, tau = problem
+    state, offsets, corners, centres, sums, tau = problem
     height, width, rest = offsets[0, PATCH - 1], offsets[1, PATCH - 1], np.uint64(1 + len(centres))
     for step in range(first, end):
         # Turning round after each iteration finds the latest patches in cache.
@@ -234,7 +237,7 @@ def _sweep(problem: tuple, sweep: Sweep) -> None:
             if k == 0 and not measured:
                 for i in range(PATCH):
                     dy, dx = offsets[0, i] + top, offsets[1, i] + left
-                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, alpha)
+                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, f32(1))
                     bins[own, i], bins[rest, i] = terms[0], terms[1]
                     energy += terms[2]
             elif one_sided and not measured:
@@ -242,7 +245,7 @@ def _sweep(problem: tuple, sweep: Sweep) -> None:
                 from_y, from_x = top - sign * centre_y, left - sign * centre_x
                 for i in range(PATCH):
                     dy, dx = offsets[0, i] + from_y, offsets[1, i] + from_x
-                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, alpha)
+                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, f32(1))
                     bins[own, i], bins[rest, i] = terms[0], terms[1]
                     energy += terms[2]
                     moment_y += terms[2] * dy
@@ -251,7 +254,7 @@ def _sweep(problem: tuple, sweep: Sweep) -> None:
             else:
                 for i in range(PATCH):
                     dy, dx, sided = _fold(offsets[0, i] + top, offsets[1, i] + left, centre_y, centre_x)
-                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, alpha)
+                    terms = _update_mode(bins[own, i], bins[rest, i], bins[0, i], dy, dx, f32(1))
                     bins[own, i], bins[rest, i] = terms[0], terms[1]
                     energy += terms[2]
                     change += terms[3]

@@ -83,6 +83,7 @@ def test_tiles_and_slices_find_their_place_in_a_stack(save, tmp_path):
     save("b/scan_z00002_y0003_x0005.tif", PORES[2, 3:13, 5:15])
     save("b/z00000.tif", PORES[0])
     assert pore_iou(stack, tmp_path / "b") == 1
+    assert pore_iou(save("run.tif", PORES[2, 3:13, 5:15]), tmp_path / "b/scan_z00002_y0003_x0005.tif") == 1
     save("b/scan_z00002_y0015_x0005.tif", PORES[2, :10, :10])
     with pytest.raises(InputError, match="y0015_x0005.tif reaches beyond"):
         pore_iou(stack, tmp_path / "b")
@@ -158,6 +159,17 @@ def test_phases_against_a_binary_mask_are_pore_or_solid(save):
     for sides in ((phases, MASK), (MASK, phases)):
         classes = evaluate(save("a.tif", sides[0]), save("b.tif", sides[1]))["classes"]
         assert {name: kinds["mean"]["iou"] for name, kinds in classes.items()} == {"pore": 1, "solid": 1}
+
+
+def test_a_run_pairs_with_masks_named_like_its_slices(interior, save, cli):
+    for z, image in enumerate(interior[0]):
+        save(f"scan/s{z + 100}.tif", image)
+    for z in (3, 9):
+        save(f"masks/s{z + 100}_mask.tif", interior[1][z])
+    cli("run scan run --method otsu --no-measures --device cpu")
+    result = json.loads(cli("evaluate run masks --json"))
+    assert list(result["classes"]) == ["pore", "solid"] and len(result["images"]) == 2
+    assert result["classes"]["pore"]["mean"]["iou"] > 0.5
 
 
 def test_a_name_stays_text_in_a_spreadsheet(save, cli):

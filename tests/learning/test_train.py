@@ -11,7 +11,7 @@ import soilct
 from soilct.learning import examples
 from soilct.learning.pairing import pair
 from soilct.learning.pictures import open_each
-from soilct.learning.settings import PAPER
+from soilct.learning.settings import PAPER, Settings
 from soilct.learning.train import train
 from soilct.learning.views import Images, Scale, View
 from soilct.unet import training
@@ -107,6 +107,10 @@ def test_a_seed_fixes_the_weights_across_an_interruption(data, tmp_path, monkeyp
     assert same_weights(run("resumed", say=said.append), run("whole"))
     assert any(line.startswith("Resuming after step") for line in said)
     assert not same_weights(run("other", seed=2), tmp_path / "whole")
+
+
+def test_the_default_length_follows_the_data():
+    assert [Settings().steps(windows) for windows in (1, 80, 5000, 80_000)] == [250, 1500, 2500, 10_000]
 
 
 def test_a_time_budget_ends_the_training(data, tmp_path):

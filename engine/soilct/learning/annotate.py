@@ -111,5 +111,5 @@ def annotate(
         while batch := list(islice(pending, 2 * threads.count())):
             threads.map(lambda item: write_image(folder / item[0], mask(item[1])), batch)
     coding = "with phase numbers" if spec and len(spec.classes) > 2 else "with 255 for pore"
-    say(f"Wrote {len(names)} masks, {coding}, to {out}")
+    say(f"Masks {coding} written to {out}: {len(names)}")
     return [target / name for name in names]

@@ -1,6 +1,7 @@
 """Scores of predicted labels against a reference, for each image and class."""
 
 import json
+import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from soilct.errors import InputError
+from soilct.io.opening import open_volume
+from soilct.io.slices import SliceVolume
+from soilct.io.volume import Volume
 from soilct.labels import MATRIX, OUTSIDE, PHASES, PORE
 from soilct.learning import metrics, pictures
 from soilct.learning.masks import Coding, find_coding, parse_zero, read_masks
 from soilct.learning.metrics import METRICS
-from soilct.learning.pairing import Pair, pair
+from soilct.learning.pairing import Pair, by_name, pair
 from soilct.learning.pictures import Picture
 from soilct.runner.folder import read_state
 from soilct_kernels import threads
@@ -35,11 +39,9 @@ def evaluate(
     """
     zero = parse_zero(zero)
     ours, theirs = (pictures.open_each(source, masks=True) for source in (predicted, reference))
-    pairs = pair(ours, theirs, skip_missing)
+    pairs = _by_scan_names(ours, theirs, skip_missing) or pair(ours, theirs, skip_missing)
     codings = [find_coding(side, zero) for side in zip(*pairs, strict=True)]
-    binary = any(coding.binary for coding in codings) or any(
-        _is_binary_run(side[0].name) for side in (ours, theirs)
-    )
+    binary = any(coding.binary for coding in codings) or any(map(_is_binary_run, (ours, theirs)))
     names = (
         {PORE: "pore", MATRIX: "solid"} if binary else {phase: name for phase, (name, _) in PHASES.items()}
     )
@@ -65,14 +67,36 @@ def evaluate(
     return {"classes": classes, "images": images}
 
 
-def _is_binary_run(store: str) -> bool:
+def _run_folder(side: Sequence[Volume]) -> Path | None:
+    store = Path(side[0].name)
+    return store.parent if store.name == "phases.ome.zarr" and read_state(store.parent) else None
+
+
+def _by_scan_names(ours: Sequence[Volume], theirs: Sequence[Volume], skip: bool) -> list[Pair]:
+    """Pair a run with masks that are named like the files of the scan that it labelled."""
+    folder = _run_folder(ours)
+    source = folder and (read_state(folder) or {}).get("input", {}).get("name")
+    if not source or len(ours[0]) == 1 or len(theirs[0]) > 1 or not os.path.isdir(source):
+        return []
+    try:
+        scan = open_volume(source)
+    except InputError:  # The scan has changed, so its names no longer count.
+        return []
+    if not isinstance(scan, SliceVolume) or scan.shape != ours[0].shape:
+        return []
+    files = [Volume(Path(source, name), scan.shape[1:], scan.dtype, []) for name in scan.names]
+    depths = {file: z for z, file in enumerate(files)}
+    return [
+        (Picture(ours[0], depths[file.volume]), mask) for file, mask in by_name(files, theirs, skip) or ()
+    ]
+
+
+def _is_binary_run(side: Sequence[Volume]) -> bool:
     """A classical method or a binary model calls all that is not pore matrix."""
-    if not store.endswith("phases.ome.zarr") or not read_state(Path(store).parent):
+    folder = _run_folder(side)
+    if not folder or not (folder / "summary.json").exists():
         return False
-    summary = Path(store).with_name("summary.json")
-    if not summary.exists():
-        return False
-    fractions = json.loads(summary.read_bytes())["fractions"]
+    fractions = json.loads((folder / "summary.json").read_bytes())["fractions"]
     return fractions["organic"] is None and fractions["dense"] is None
 
 

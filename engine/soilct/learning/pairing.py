@@ -37,18 +37,25 @@ def pair(images: Sequence[Volume], masks: Sequence[Volume], skip: bool = False) 
 
     Where at least half of the image files have a mask, a missing one is an error unless `skip` is set.
     """
-    pairs = _by_key(images, masks, _bare, skip)
+    pairs = by_name(images, masks, skip)
     if pairs is None and all(map(_has_place, masks)) and not any(map(_has_place, images)):
         scan = slices(images)
-        pairs = [(_at_place(scan, mask), Picture(mask)) for mask in masks]
+        # With a mask for each whole slice, the places are in some other scan, as for a run on a tile.
+        if len(scan) == len(masks) and scan[0].shape == masks[0].shape[1:]:
+            pairs = _in_order(images, masks)
+        else:
+            pairs = [(_at_place(scan, mask), Picture(mask)) for mask in masks]
     if pairs is None and (len(images) == len(masks) == 1 or _is_stack(images) or _is_stack(masks)):
         pairs = _in_order(images, masks)
     pairs = pairs or _by_key(images, masks, _numbers, skip)
     if pairs is None:
         raise InputError(f"{masks[0].name} is not named like any image, such as {images[0].name}")
-    for image, mask in pairs:
-        require_same_size(image, mask)
     return pairs
+
+
+def by_name(images: Sequence[Volume], masks: Sequence[Volume], skip: bool) -> list[Pair] | None:
+    """Pair files of like names, or return None if there are none."""
+    return _by_key(images, masks, _bare, skip)
 
 
 def _has_place(volume: Volume) -> bool:
@@ -91,7 +98,10 @@ def _in_order(images: Sequence[Volume], masks: Sequence[Volume]) -> list[Pair]:
             f"{_extent(masks)}, but {_extent(images)}. "
             f"Name masks of single slices of a stack like {place_name(12)}.tif, counting from 0"
         )
-    return list(zip(left, right, strict=True))
+    pairs = list(zip(left, right, strict=True))
+    for image, mask in pairs:
+        require_same_size(image, mask)
+    return pairs
 
 
 def _extent(volumes: Sequence[Volume]) -> str:
@@ -104,8 +114,9 @@ def _extent(volumes: Sequence[Volume]) -> str:
 def _at_place(scan: Sequence[Picture], mask: Volume) -> Picture:
     z, y, x = (number and int(number) for number in _PLACE.findall(_bare(mask))[0])
     if z >= len(scan):
-        raise InputError(f"{mask.name} is of slice {z}, but {scan[-1]} is the last of {len(scan)}")
+        raise InputError(f"{mask.name} is of slice {z}, but the scan ends with {scan[-1]}")
     if y == "":
+        require_same_size(scan[z], Picture(mask))
         return scan[z]
     _, height, width = mask.shape
     if y + height > scan[z].shape[0] or x + width > scan[z].shape[1]:

@@ -132,5 +132,5 @@ def prepare(
         for z, view, crop in _cropped(scan, depths, 0 if paper else ModelSpec().context):
             names += threads.map(write, [(z, view, window) for window in tile_windows(crop, tile)])
             used += 1
-    say(f"Wrote {len(names)} tiles from {used} of {len(volume)} slices (interval {interval}) to {out}")
+    say(f"Tiles written to {out}: {len(names)}, from {used} of {len(volume)} slices (interval {interval})")
     return [target / name for name in names]

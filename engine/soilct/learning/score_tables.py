@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 from soilct.learning.metrics import METRICS, TOLERANCES
+from soilct.spreadsheet import as_cell
 
 _HEADINGS = ("IoU", "Dice", "Pixel accuracy", *(f"Boundary F1 {reach} px" for reach in TOLERANCES))
 
@@ -37,7 +38,6 @@ def as_text(result: dict[str, Any], most_images: int = 50) -> str:
 
 
 def as_csv(result: dict[str, Any]) -> str:
-    # The quote keeps a spreadsheet from taking a file's name for a formula.
-    rows = [["'" * image.lstrip().startswith(tuple("=+-@")) + image, *rest] for image, *rest in _rows(result)]
+    rows = [map(as_cell, row) for row in _rows(result)]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows([["image", "class", *METRICS], *rows])
     return text.getvalue()

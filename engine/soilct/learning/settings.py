@@ -6,6 +6,8 @@ from typing import Any
 
 from soilct.errors import InputError
 
+_DEFAULT_EPOCHS, _FEWEST_WINDOWS, _MOST_WINDOWS = 150, 2_000, 20_000
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -44,6 +46,15 @@ class Settings:
         for name, (ok, rule) in limits.items():
             if not ok:
                 raise InputError(f"--{name.replace('_', '-')} must be {rule}, not {getattr(self, name)}")
+
+    def steps(self, windows: int) -> float:
+        """The most batches to train on, with this many windows in an epoch."""
+        if self.epochs:
+            return self.epochs * math.ceil(windows / self.batch)
+        if self.minutes:
+            return math.inf
+        shown = min(max(_DEFAULT_EPOCHS * windows, _FEWEST_WINDOWS), max(_MOST_WINDOWS, windows))
+        return math.ceil(shown / self.batch)
 
 
 # Table 1 of the MMLFR-UNet paper. Its tiles of 283 pixels are padded to 288, as they are in inference.

@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from soilct.errors import InputError
@@ -15,6 +14,7 @@ from soilct.report.rendering import template
 from soilct.report.results import Results
 from soilct.report.wording import percent, quantity
 from soilct.runner.folder import read_state
+from soilct.spreadsheet import as_cell
 
 # The CSV's column, the summary's key, and the page's heading.
 _SHARES = (
@@ -66,12 +66,6 @@ def doubt(runs: Sequence[Results]) -> str | None:
     )
 
 
-def _as_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from taking a name for a formula."""
-    risky = isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in ("\t", "\r"))
-    return f"'{cell}" if risky else cell
-
-
 def _csv(names: list[str], runs: Sequence[Results]) -> str:
     rows = [
         {
@@ -97,7 +91,7 @@ def _csv(names: list[str], runs: Sequence[Results]) -> str:
         for name, run in zip(names, runs, strict=True)
     ]
     text = io.StringIO()
-    csv.writer(text).writerows([rows[0], *(map(_as_text, row.values()) for row in rows)])
+    csv.writer(text).writerows([rows[0], *(map(as_cell, row.values()) for row in rows)])
     return text.getvalue()
 
 

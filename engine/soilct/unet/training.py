@@ -24,8 +24,6 @@ from soilct.unet.training_checkpoint import read_facts, read_groups, save_checkp
 from soilct.unet.training_optimiser import Muon
 from soilct.unet.training_start import starting_model
 
-# Without --epochs or --minutes: this many windows, and at least this many epochs.
-DEFAULT_WINDOWS, DEFAULT_EPOCHS = 40_000, 10
 CHECKPOINT_SECONDS = 5.0
 _WEIGHT_DECAY = 0.05
 _WARM_UP = 0.03
@@ -81,8 +79,7 @@ class Trainer:
         self._plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self._optimiser)
         self._part = max(1, _CPU_PIXELS // self.training.side**2) if device == "cpu" else settings.batch
         self.steps_per_epoch = math.ceil(len(self.training) / settings.batch)
-        epochs = settings.epochs or max(DEFAULT_EPOCHS, math.ceil(DEFAULT_WINDOWS / len(self.training)))
-        self._steps = math.inf if settings.minutes and not settings.epochs else epochs * self.steps_per_epoch
+        self._steps = settings.steps(len(self.training))
 
     def fit(self, seconds: float, checkpoint: Path, identity: str, say: Callable[[str], None]) -> None:
         """Train until the epochs or the `seconds` are used up, and keep the best validated weights."""

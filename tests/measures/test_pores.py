@@ -163,6 +163,7 @@ def test_diameters_agree_with_porespy(measured):
     porespy = pytest.importorskip("porespy")
     pores = reference.blobs((40, 40, 40), 0.3, 3, 0)
     ours = measured(pores)["mean_diameter"]
-    unrounded = porespy.filters.local_thickness(pores, method="legacy", sizes=None)
-    assert ours == pytest.approx(2 * unrounded[pores].mean(), rel=0.01)
+    radii = ndimage.distance_transform_edt(pores).astype(np.float32)
+    unrounded = porespy.filters.local_thickness(pores, radii, method="legacy", sizes=radii[pores])
+    assert ours == pytest.approx(2 * unrounded[pores].mean(), rel=1e-6)
     assert 0 <= ours - 2 * porespy.filters.local_thickness(pores, method="dt")[pores].mean() < 2

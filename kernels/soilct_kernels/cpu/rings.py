@@ -10,6 +10,7 @@ from soilct_kernels.cpu.compiling import loop
 def count(
     planes: np.ndarray, position_bits: np.ndarray, side_y: float, side_x: float, counts: np.ndarray
 ) -> None:
+    """A ring's count in a row is that of its outer circle's chord, less that of the chord inside it."""
     masks, depth, height, words = planes.shape
     rings, end = counts.shape[1], 64.0 * words - 1
     before, chords = np.empty(words, np.int64), np.empty((2, rings), np.uint64)

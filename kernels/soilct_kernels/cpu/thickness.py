@@ -51,7 +51,7 @@ def ridge(
                     sphere.low[axis], sphere.high[axis] = low, high
                     nearest += _axis_cost(square, low, high, weights[axis])
                     spreads |= _leaves_centre(square, low, high, weights[axis])
-                count += spreads & (nearest < square)
+                count += int(spreads & (nearest < square))
     return count
 
 

@@ -42,6 +42,13 @@ Model = Annotated[
     str | None, typer.Option(metavar="FILE", help="A model from `soilct train`. Default: the shipped one.")
 ]
 Preset = Annotated[str | None, typer.Option(metavar="paper", help="Use the papers' exact settings.")]
+Core = Annotated[
+    str | None, typer.Option(metavar="auto|none|MASK", help="Find the soil, take it all, or use a mask.")
+]
+Air = Annotated[float | None, typer.Option(metavar="GREY", help="Grey value of air. Default: found.")]
+Matrix = Annotated[
+    float | None, typer.Option(metavar="GREY", help="Grey value of the matrix. Default: found.")
+]
 NoMeasures = Annotated[bool, typer.Option("--no-measures", help="Leave out the 3D pore measures.")]
 MmlfrModes = Annotated[int | None, typer.Option(metavar="K", help="Number of 2D-VMD modes.")]
 MmlfrAlpha = Annotated[float | None, typer.Option(metavar="X", help="Bandwidth penalty: more is smoother.")]

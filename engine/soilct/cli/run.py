@@ -17,11 +17,9 @@ def run(
     fit: Annotated[
         str | None, typer.Option(metavar="volume|slice", help="Fit thresholds and PFCM once, or per slice.")
     ] = None,
-    core: Annotated[
-        str | None, typer.Option(metavar="auto|none|MASK", help="Find the soil, take it all, or use a mask.")
-    ] = None,
-    air: Annotated[float | None, typer.Option(metavar="GREY", help="Grey value of air.")] = None,
-    matrix: Annotated[float | None, typer.Option(metavar="GREY", help="Grey value of the matrix.")] = None,
+    core: options.Core = None,
+    air: options.Air = None,
+    matrix: options.Matrix = None,
     voxel_size: options.VoxelSize = None,
     shape: options.Shape = None,
     dtype: options.Dtype = None,

@@ -1,4 +1,5 @@
 import doctest
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import ndimage
 
 import soilct
 import soilct.arrays
+from benchmarks.harness import ROOT
 from soilct_kernels.backend import to_host
 from tests.reference import dual as oracle
 
@@ -83,7 +85,8 @@ def test_the_default_is_one_fit_for_the_stack(xp):
     np.testing.assert_allclose(to_host(found.centres), [centres] * 3, rtol=1e-4)
 
 
-def test_a_slice_fitted_alone_ignores_its_stack():
+def test_a_slice_fitted_alone_ignores_its_stack(monkeypatch):
+    monkeypatch.setattr("soilct.arrays._CPU_FITS", 2)
     images = soil((3, 64, 64))[0]
     images[0] //= 2
     assert np.array_equal(
@@ -188,6 +191,21 @@ def test_gain_offset_and_type_leave_the_labels(change):
     assert (soilct.dual_segment(change(image)).labels == soilct.dual_segment(image).labels).mean() > 0.998
 
 
+@pytest.mark.parametrize("wild", [1e9, -3e38])
+def test_a_marker_of_missing_data_does_not_flatten_the_rest(wild):
+    image = soil()[0].astype(np.float32)
+    expected = soilct.dual_segment(image).shares
+    image[50, 50] = wild
+    found = soilct.dual_segment(image)
+    assert np.argwhere(found.labels == 0).tolist() == [[50, 50]]
+    np.testing.assert_allclose(found.shares, expected, atol=0.003)
+
+
+def test_masked_voxels_are_outside():
+    image = np.ma.masked_greater(soil()[0], 50000)
+    assert np.array_equal(soilct.dual_segment(image).labels == 0, image.mask)
+
+
 def test_float_images_on_a_gpu_equal_the_cpu(cupy):
     images = soil((2, 50, 50))[0] / np.float32(7)
     images[0, :5] = np.nan
@@ -237,3 +255,11 @@ def test_tensors_come_back_as_tensors_and_cross_without_a_copy(request, where):
 def test_a_mistake_is_named(call, cause):
     with pytest.raises(soilct.InputError, match=cause):
         eval(f"soilct.{call}", {"soilct": soilct, "np": np, "image": np.ones((4, 4))})
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "library.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    assert abs(names["summary"]["porosity"] - np.mean(names["phases"] == 1)) < 0.005
+    assert names["candidate_share"].shape == (8,)

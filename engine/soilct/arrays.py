@@ -11,7 +11,10 @@ import numpy as np
 from soilct.errors import InputError
 from soilct_kernels import dual, dual_labels, vmd
 from soilct_kernels.backend import Array, array_module, on_device, to_host
-from soilct_kernels.histogram import LEVELS
+from soilct_kernels.binning import to_levels
+
+# Slices that are fitted at once. Each one's histograms take a megabyte, however small it is.
+_CPU_FITS, _GPU_FITS = 64, 512
 
 
 class DualSegmentation(NamedTuple):
@@ -129,7 +132,8 @@ def dual_segment(
     ----------
     images : (..., H, W) array
         Integers that span at most 65,536 values are used as they are. Other data is binned to that many
-        levels over its range. Voxels that are not finite are outside.
+        levels over its range. Voxels that are masked, not finite, or absurdly far from the
+        rest (a marker such as -3e38) are outside.
     preset : {None, "paper"}
         The paper fits each slice alone, with two classes. The default is one fit, with a safe class count.
     pores, mask : arrays shaped like `images` or like one slice, optional
@@ -159,29 +163,52 @@ def dual_segment(
         xp, leading = array_module(values), values.shape[:-2]
         pooled = not (paper if per_slice is None else per_slice)
         inside = None if mask is None else _mask("mask", mask, values)
-        levels, inside, offset, step = _levels(values.reshape(-1, *values.shape[-2:]), inside)
-
-        if pores is None:
-            counts = dual.histograms(levels, inside, pooled=pooled)
-            thresholds = dual.pore_thresholds(counts, method, 2 if paper and classes is None else classes)
-            solid = levels >= thresholds.astype(np.uint16)[:, None, None]
-            counts = dual.without_pores(counts, thresholds)
-        else:
-            solid = ~_mask("pores", pores, values)
-            counts = dual.histograms(levels, solid if inside is None else solid & inside, pooled=pooled)
-        phases = solid.view(np.uint8)
-        phases += dual_labels.PORE_PHASE
-        if inside is not None:
-            phases *= inside
-
-        fit = dual.fit(counts, parameters)
-        labels = dual.label(levels, phases, fit.table)
-    moments = dual.class_moments(levels, labels, dual_labels.COUNT)
+        levels, inside, offset, step = to_levels(values.reshape(-1, *values.shape[-2:]), inside)
+        solid = None if pores is None else ~_mask("pores", pores, values)
+        classes = 2 if paper and classes is None else classes
+        size = len(levels) if pooled else _GPU_FITS if on_device(levels) else _CPU_FITS
+        found = []
+        for first in range(0, len(levels), size):
+            group = [None if mask is None else mask[first : first + size] for mask in (inside, solid)]
+            found.append(
+                _dual_group(
+                    levels[first : first + size], group[0], group[1], pooled, method, classes, parameters
+                )
+            )
+    labels, centres, alphas, moments = (
+        found[0] if len(found) == 1 else map(xp.concatenate, zip(*found, strict=True))
+    )
     moments[:, dual_labels.OUTSIDE] = 0
     shares = moments[..., 0] / xp.maximum(moments[..., 0].sum(axis=1, keepdims=True), 1)
-    each = xp.arange(len(levels)) % len(fit.centres)
-    parts = labels, offset + step * fit.centres[each], fit.alpha[each], shares, dual.non_uniformity(moments)
+    each = xp.arange(len(levels)) % len(centres)
+    parts = labels, offset + step * centres[each], alphas[each], shares, dual.non_uniformity(moments)
     return DualSegmentation(*(like(part.reshape((*leading, *part.shape[1:])), images) for part in parts))
+
+
+def _dual_group(
+    levels: Array,
+    inside: Array,
+    solid: Array,
+    pooled: bool,
+    method: str,
+    classes: int | None,
+    parameters: dual.DualParameters,
+) -> tuple[Array, ...]:
+    """Return the labels, centres, alphas and class moments of some slices. `solid` is used up."""
+    if solid is None:
+        counts = dual.histograms(levels, inside, pooled=pooled)
+        thresholds = dual.pore_thresholds(counts, method, classes)
+        solid = levels >= thresholds.astype(np.uint16)[:, None, None]
+        counts = dual.without_pores(counts, thresholds)
+    else:
+        counts = dual.histograms(levels, solid if inside is None else solid & inside, pooled=pooled)
+    phases = solid.view(np.uint8)
+    phases += dual_labels.PORE_PHASE
+    if inside is not None:
+        phases *= inside
+    fit = dual.fit(counts, parameters)
+    labels = dual.label(levels, phases, fit.table)
+    return labels, fit.centres, fit.alpha, dual.class_moments(levels, labels, dual_labels.COUNT)
 
 
 def to_xp(images: Any) -> Array:
@@ -199,6 +226,8 @@ def to_xp(images: Any) -> Array:
                 raise InputError("a tensor on a GPU needs CuPy: install soilct[cuda13] or [cuda12]") from None
             return cupy.from_dlpack(images)
         return np.from_dlpack(images.cpu())
+    if np.ma.is_masked(images):
+        return images.astype(np.result_type(images, np.float32)).filled(np.nan)
     lazy = hasattr(images, "shape") and not hasattr(images, "__array__") and hasattr(images, "__getitem__")
     return np.asarray(images[...] if lazy else images)
 
@@ -252,21 +281,3 @@ def _mask(name: str, mask: Any, values: Array) -> Array:
         raise InputError(f"{name} has the shape {mask.shape}, but the images have {values.shape}")
     mask = xp.asarray(mask if on_device(values) else to_host(mask)).astype(np.bool_, copy=False)
     return xp.broadcast_to(mask, values.shape).reshape(-1, *values.shape[-2:])
-
-
-def _levels(stack: Array, inside: Array) -> tuple[Array, Array, float, float]:
-    """Return uint16 levels, `inside` less what is not finite, and the offset and step back to grey."""
-    xp = array_module(stack)
-    if np.can_cast(stack.dtype, np.uint16):
-        return stack.astype(np.uint16, copy=False), inside, 0.0, 1.0
-    if stack.dtype.kind == "f" and not bool((finite := xp.isfinite(stack)).all()):
-        inside = finite if inside is None else finite & inside
-    used = stack if inside is None else stack[inside]
-    low, high = (float(used.min()), float(used.max())) if used.size else (0.0, 0.0)
-    exact = low == high or (stack.dtype.kind != "f" and high - low < LEVELS)
-    step = 1.0 if exact else high / (LEVELS - 1) - low / (LEVELS - 1)
-    levels = xp.empty(stack.shape, np.uint16)
-    for z in range(len(stack)):
-        grey = stack[z].astype(np.float64)
-        levels[z] = xp.rint((grey if inside is None else xp.where(inside[z], grey, low)) / step - low / step)
-    return levels, inside, low, step

@@ -18,8 +18,8 @@ from soilct_kernels.dual_labels import LEFT, MAX_CLASSES, RIGHT, TYPICAL
 from soilct_kernels.dual_pores import METHODS
 from soilct_kernels.histogram import LEVELS, Totals
 
-# Fits that advance together on the CPU, where they should stay in cache, and on a GPU.
-_HOST_FITS, _DEVICE_FITS = 16, 512
+# Fits that advance together on the CPU, where they should stay in cache.
+_HOST_FITS = 16
 _ALPHAS = np.arange(2, 99) / 100
 
 
@@ -183,10 +183,10 @@ def _in_batches(work: Callable[[Array], tuple[Array, ...]], histograms: Array) -
         raise ValueError(f"histograms must have the shape (fits, {LEVELS}), not {histograms.shape}")
     # A few fits take the CPU less time than a GPU needs to launch their kernels.
     if on_device(histograms) and len(histograms) > _HOST_FITS:
-        parts = [work(histograms[i : i + _DEVICE_FITS]) for i in range(0, len(histograms), _DEVICE_FITS)]
-    else:
-        host = to_host(histograms)
-        parts = threads.map(work, [host[i : i + _HOST_FITS] for i in range(0, len(host), _HOST_FITS)])
+        return list(work(histograms))
+    host = to_host(histograms)
+    size = min(_HOST_FITS, -(-len(host) // threads.available()))
+    parts = threads.map(work, [host[i : i + size] for i in range(0, len(host), size)])
     return [xp.concatenate([xp.asarray(part) for part in output]) for output in zip(*parts, strict=True)]
 
 

@@ -32,12 +32,12 @@ extern char __start_cuda_shared[], __stop_cuda_shared[];
 namespace emulator {
 enum State { RUNNING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 constexpr int STACK = 65536 + 320, POISON = 0xfb;
-struct Fiber { jmp_buf resume; State state; char* stack; };
+struct Fiber { jmp_buf resume; State state; unsigned exchanges; char* stack; };
 static Fiber fibers[1024];
 static jmp_buf scheduler;
 static void (*body)(void**);
 static void** arguments;
-static unsigned long long lanes[1024];
+static unsigned long long lanes[2][1024];
 static int votes, elected;
 alignas(16) static char dynamic_shared[227 * 1024];
 
@@ -66,7 +66,7 @@ static bool release(int first, int last, State barrier) {
 
 static void run_block(bool backwards) {
   int threads = blockDim.x, warps = (threads + 31) / 32;
-  for (int t = 0; t < threads; t++) fibers[t].state = RUNNING;
+  for (int t = 0; t < threads; t++) fibers[t].state = RUNNING, fibers[t].exchanges = 0;
   do {
     elected = std::exchange(votes, 0);
     for (int w = 0; w < warps; w++) {
@@ -103,13 +103,13 @@ template <auto kernel> void run(const unsigned* launch, void** values) {
   }
 }
 
-// Every lane shows `value`, and reads the warp's values through `read`.
+// Every lane shows `value`, and reads the warp's values through `read`. Two sets of slots take turns, so
+// that a lane that is ahead overwrites nothing.
 template <class T, class Read> auto exchange(T value, Read read) {
-  memcpy(&lanes[threadIdx.x], &value, sizeof value);
+  unsigned long long* slots = lanes[fibers[threadIdx.x].exchanges++ % 2] + (threadIdx.x & ~31);
+  memcpy(&slots[threadIdx.x % 32], &value, sizeof value);
   wait(AT_WARP_BARRIER);
-  auto result = read([](int lane) { T shown; memcpy(&shown, &lanes[(threadIdx.x & ~31) + lane], sizeof shown); return shown; });
-  wait(AT_WARP_BARRIER);
-  return result;
+  return read([=](int lane) { T shown; memcpy(&shown, &slots[lane], sizeof shown); return shown; });
 }
 
 template <class T> T shuffle(T value, int lane) {

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -62,18 +63,18 @@ def test_centres_on_an_axis_leave_out_the_bins_on_their_dividing_line(xp):
     assert_literal(xp, texture((70, 66)), replace(TEN, iterations=2), init)
 
 
+def assert_close_on_most(xp, tiles):
+    p = replace(vmd.PAPER, tol=0)
+    expected = np.stack([literal_modes(tile, p)[0] for tile in tiles])
+    assert np.median(errors(vmd.vmd2d(xp.asarray(tiles), p).modes, expected).max(axis=1)) < 2e-3
+
+
 def test_99_iterations_stay_close_on_most_tiles(xp):
-    tiles, p = texture((12, 41, 40)), replace(vmd.PAPER, tol=0)
-    expected = np.stack([literal_modes(tile, p)[0] for tile in tiles])
-    assert np.median(errors(vmd.vmd2d(xp.asarray(tiles), p).modes, expected).max(axis=1)) < 2e-3
+    assert_close_on_most(xp, texture((12, 41, 40)))
 
 
-def test_99_iterations_stay_close_on_real_tiles(xp, data):
-    import tifffile
-
-    tiles, p = tifffile.imread(data / "soil_crop.tif")[::5, 100:163, 200:264], replace(vmd.PAPER, tol=0)
-    expected = np.stack([literal_modes(tile, p)[0] for tile in tiles])
-    assert np.median(errors(vmd.vmd2d(xp.asarray(tiles), p).modes, expected).max(axis=1)) < 2e-3
+def test_99_iterations_stay_close_on_real_tiles(data):
+    assert_close_on_most(np, tifffile.imread(data / "soil_crop.tif")[::5, 100:163, 200:264])
 
 
 @pytest.mark.parametrize("p", [TEN, vmd.DEFAULT, replace(TEN, window=0.3, threshold=0.9)])

@@ -55,6 +55,12 @@ def test_a_tile_looks_as_in_a_run_wherever_it_is_moved(scan, tmp_path):
     )
 
 
+def test_views_come_in_the_order_asked(interior, save):
+    images = Images(save("scan.tif", interior[0]), Scale())
+    wanted = [slices(images.volumes)[z] for z in (5, 5, 1, 5, 0)]
+    assert [view.place[1] for view in images.views(wanted, 2)] == [5, 5, 1, 5, 0]
+
+
 def test_numbered_images_that_are_not_alike_are_no_neighbours(interior, save, tmp_path):
     for number, image in enumerate((interior[0][0], interior[0][6, ::-1], interior[0][11, :, ::-1])):
         save(f"loose/image{number}.tif", image)

@@ -6,11 +6,6 @@ from typing import Annotated
 
 import typer
 
-Core = Annotated[
-    str | None, typer.Option(metavar="auto|none|MASK", help="Find the soil, take it all, or use a mask.")
-]
-Air = Annotated[float | None, typer.Option(metavar="GREY", help="Grey value of air.")]
-Matrix = Annotated[float | None, typer.Option(metavar="GREY", help="Grey value of the matrix.")]
 Zero = Annotated[
     str | None, typer.Option(metavar="solid|unlabelled", help="What 0 means in masks of only 0 and 1.")
 ]

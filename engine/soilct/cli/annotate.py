@@ -18,9 +18,9 @@ def annotate(
     ] = None,
     model: options.Model = None,
     interval: Annotated[int | None, typer.Option(metavar="N", help="Take every Nth image only.")] = None,
-    core: _learning.Core = None,
-    air: _learning.Air = None,
-    matrix: _learning.Matrix = None,
+    core: options.Core = None,
+    air: options.Air = None,
+    matrix: options.Matrix = None,
     shape: options.Shape = None,
     dtype: options.Dtype = None,
     overwrite: Annotated[

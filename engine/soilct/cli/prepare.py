@@ -16,9 +16,9 @@ def prepare(
     saturate: Annotated[
         float | None, typer.Option(metavar="PERCENT", help="Pixels shown black, and white. Default: 0.5.")
     ] = None,
-    core: _learning.Core = None,
-    air: _learning.Air = None,
-    matrix: _learning.Matrix = None,
+    core: options.Core = None,
+    air: options.Air = None,
+    matrix: options.Matrix = None,
     shape: options.Shape = None,
     dtype: options.Dtype = None,
     overwrite: options.Overwrite = False,

@@ -1,7 +1,6 @@
 """Images as a run's network sees them: inside the core, with air 0 and matrix 1, among their neighbours."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,7 +85,7 @@ class Scan:
         return survey(self.volume, core=core, air=scale.air, matrix=scale.matrix, correct=scale.corrected)
 
     def views(self, depths: Sequence[int], context: int) -> Iterator[View]:
-        """View the slices at rising `depths`. Views share the slices that they have in common."""
+        """View the slices at `depths`. Views share the slices that they have in common."""
         context *= self.volume.contiguous and len(self.volume) > 1
         found, size = self.survey, max(threads.count(), pictures.batch_size([Picture(self.volume)]))
         known: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -199,12 +198,13 @@ class Images:
             if isinstance(source, Volume) and (tile := _tile_view(source)):
                 yield from (tile.cropped(picture.part) for picture in members)
                 continue
-            by_depth = defaultdict(list)
-            for picture in members:
-                by_depth[picture.z + self._members.get(picture.volume, (None, 0))[1]].append(picture)
-            views = self._scan(source).views(list(by_depth), context)
-            for view, alike in zip(views, by_depth.values(), strict=True):
+            by_depth = [(z, list(alike)) for z, alike in groupby(members, self._depth)]
+            views = self._scan(source).views([z for z, _ in by_depth], context)
+            for view, (_, alike) in zip(views, by_depth, strict=True):
                 yield from (view.cropped(picture.part) for picture in alike)
+
+    def _depth(self, picture: Picture) -> int:
+        return picture.z + (self._members[picture.volume][1] if picture.volume in self._members else 0)
 
     def _scan(self, source: Scan | Volume) -> Scan:
         if isinstance(source, Scan):

@@ -88,6 +88,8 @@ class Trainer:
         torch.set_flush_denormal(True)  # The momenta of dead units decay into them, and they are slow.
         try:
             self._descend(seconds, checkpoint, identity, say)
+        except torch.OutOfMemoryError as error:
+            raise RunError("the GPU has too little free memory: lower --batch") from error
         finally:
             torch.set_num_threads(threads)
             torch.set_flush_denormal(False)

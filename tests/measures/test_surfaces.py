@@ -57,3 +57,10 @@ def test_a_blank_slice_is_named_as_the_reason(measured):
     result = measured(labels)
     assert (result["clusters"], result["percolating_porosity"]) == (2, 0)
     assert "Slices without soil" in result["notes"][0]
+
+
+def test_the_wall_of_a_tapered_pot_is_not_its_bottom(measured):
+    radius = 30 - Z / 12
+    pores = (np.hypot(Y, X) > radius - 3) & (Z < 30)
+    result = measured(np.where(np.hypot(Y, X) > radius, 0, np.where(pores, 1, 3)).astype(np.uint8), block=16)
+    assert (result["clusters"], result["percolating_porosity"]) == (1, 0)

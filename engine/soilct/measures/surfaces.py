@@ -15,8 +15,9 @@ from soilct.runner.records import Record
 from soilct_kernels import bits
 
 TOP, BOTTOM = range(2)
-# A full cross-section has this share of the median area, and grows by at most so much of its square root.
-_FULL_AREA, _SLOW_GROWTH = 0.9, 0.25
+# A full cross-section has this share of the median area, and gains at most so many times its square root
+# in a slice. A wall that tapers by 20° gains less.
+_FULL_AREA, _SLOW_GROWTH = 0.8, 1.5
 # A pit may go deeper than the rest of the surface by this share of the soil's length.
 _PIT_DEPTH = 0.1
 

@@ -17,6 +17,7 @@ PAPER = [(16, 1700), (1, 1700), (528, 283), (1, 283), (4, 3000)]
 DEFAULT = [(32, 1700), (4, 1700), (128, 676)]
 DUAL = [(300, 676, None), (300, 1700, None), (300, 676, "paper"), (300, 1700, "paper")]
 TINY = (1, 24)
+_REPEATS = 5
 
 
 def run(quick: bool) -> list[Table]:
@@ -49,7 +50,7 @@ def run(quick: bool) -> list[Table]:
 
 
 def _timed(xp, work) -> Figure:
-    return timed(lambda: (work(), xp.cuda.get_current_stream().synchronize()), 5)
+    return timed(lambda: (work(), xp.cuda.get_current_stream().synchronize()), _REPEATS)
 
 
 def _milliseconds(seconds: Figure, count: int = 1, target: float | None = None) -> Figure:

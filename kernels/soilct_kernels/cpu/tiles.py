@@ -14,7 +14,7 @@ _compiled = njit(cache=True, nogil=True)
 
 def through_tiles(transform: Callable[[Array], Array], images: Array, y: Axis, x: Axis, out: Array) -> None:
     def fill(z: int) -> None:
-        image = np.require(images[z], np.float32, "CW")
+        image = np.require(images[z], np.float32, ["C", "W"])
         out[z] = 0
 
         def work(place: tuple[int, int]) -> Array:

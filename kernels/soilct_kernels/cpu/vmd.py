@@ -26,6 +26,7 @@ from soilct_kernels.vmd_formulas import CHANGE, ENERGY, MOMENT_X, MOMENT_Y, ORIE
 PATCH = 768
 # The change is first measured on one patch in this many, those of the lowest frequencies.
 _PROBED = 16
+_FIRST_RESIDUAL = formulas.start_residual(0, 0)
 # From this many bins on, the threads share one image.
 SHARED_BINS = 1 << 18
 
@@ -61,10 +62,9 @@ class Solution:
         self._boxes, offsets, corners = _patches(self._shape)
         # A patch's planes: its bins' power, the gains, the residual and, with dual ascent, the multiplier.
         self._state = state = _aligned_zeros((len(corners), 2 + modes + (p.tau > 0), PATCH))
-        state[:, 1 + modes] = formulas.start_residual(0, 0)
         parts = self._spectrum.view(f32)
         scale = f32(formulas.power_scale(max(parts.max(), -parts.min())))
-        _prepare(parts, self._boxes, scale, state)
+        self._in_parts(_prepare, parts, scale, modes)
 
         # Frequencies are multiplied by the root of alpha, which then is 1.
         unit = f32(max(p.alpha, 1e-12) ** 0.5)
@@ -88,9 +88,13 @@ class Solution:
         """Return the sum of the modes whose ratio exceeds `threshold`. This spoils the solution."""
         return self._filtered(self._spectrum, self.ratios[0] > threshold)[None]
 
+    def _in_parts(self, loop: Any, *arguments: Any) -> None:
+        parts = [slice(*part) for part in _divided(0, len(self._state), self._threads)]
+        threads.map(lambda part: loop(self._state[part], self._boxes[part], *arguments), parts)
+
     def _filtered(self, spectrum: Array, chosen: Array) -> Array:
         height, width = self._shape
-        _filter(spectrum.view(f32), self._boxes, self._state, chosen)
+        self._in_parts(_filter, spectrum.view(f32), chosen)
         if formulas.is_nyquist(height // 2, height):
             spectrum[height // 2] = 0
         if formulas.is_nyquist(width // 2, width):
@@ -127,14 +131,20 @@ def _patches(shape: tuple[int, int]) -> tuple[Array, Array, Array]:
     return boxes, offsets, (np.stack([top, left], axis=1) / shape).astype(f32)
 
 
+def _divided(first: int, end: int, count: int) -> list[tuple[int, int]]:
+    return list(pairwise(first + (end - first) * part // count for part in range(count + 1)))
+
+
 def _aligned_zeros(shape: tuple[int, ...]) -> Array:
     buffer = np.zeros(math.prod(shape) + 16, f32)
     return buffer[-buffer.ctypes.data % 64 // 4 :][: buffer.size - 16].reshape(shape)
 
 
 @_compiled
-def _prepare(parts: Array, boxes: Array, scale: Any, state: Array) -> None:
+def _prepare(state: Array, boxes: Array, parts: Array, scale: Any, modes: int) -> None:
     for patch in range(len(boxes)):
+        for i in range(PATCH):
+            state[patch, 1 + modes, i] = _FIRST_RESIDUAL
         top, bottom, left, right, pitch = boxes[patch]
         for row in range(top, bottom):
             values, power = parts[row, 2 * left :], state[patch, 0, (row - top) * pitch :]
@@ -143,7 +153,7 @@ def _prepare(parts: Array, boxes: Array, scale: Any, state: Array) -> None:
 
 
 @_compiled
-def _filter(parts: Array, boxes: Array, state: Array, chosen: Array) -> None:
+def _filter(state: Array, boxes: Array, parts: Array, chosen: Array) -> None:
     total = np.empty(PATCH, f32)
     for patch in range(len(boxes)):
         top, bottom, left, right, pitch = boxes[patch]
@@ -188,8 +198,8 @@ def _iterate(problem: tuple, sweep: Sweep, rule: tuple) -> int:
 
 def _iterate_shared(problem: tuple, sweep: Sweep, rule: tuple) -> int:
     while sweep[2]:
-        edges = np.linspace(*sweep[1:3], threads.available() + 1).astype(int).tolist()
-        threads.map(partial(_sweep, problem), [(sweep[0], *part, sweep[3]) for part in pairwise(edges)])
+        parts = _divided(sweep[1], sweep[2], threads.available())
+        threads.map(partial(_sweep, problem), [(sweep[0], *part, sweep[3]) for part in parts])
         sweep = _following(sweep, problem[4], problem[3], *rule)
     return sweep[0]
 

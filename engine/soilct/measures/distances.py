@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -47,9 +47,7 @@ class ToPores(Pass):
 
     def read(self, index: int) -> tuple[np.ndarray, ...]:
         with self.space.planes() as planes:
-            return _with_surroundings(
-                self.space, lambda part: planes(PHASE, part), self.space.layout.span(index)
-            )
+            return _with_surroundings(self.space, partial(planes, PHASE), self.space.layout.span(index))
 
     def measure(self, index: int, data: Any, put: Put, xp: Any) -> Record:
         layout, metric = self.space.layout, self.space.metric
@@ -111,24 +109,17 @@ class ToWalls(Pass):
             distance.squared_distances(steps[given], pores[given], layout.shape[2], metric, out)
 
         def store(chunk: range) -> tuple[list[int], int]:
-            centres, around = (
-                pores[within(chunk, slices)],
-                within(range(chunk.start - 1, chunk.stop + 1), held),
-            )
-            levels = metric.levels(squares[within(chunk, held)])
-            listed, spheres = (
-                bits.gather(levels, centres),
-                thickness.spheres(squares[around], centres, metric),
-            )
+            centres = pores[within(chunk, slices)]
+            around = squares[within(range(chunk.start - 1, chunk.stop + 1), held)]
+            levels, spheres = metric.levels(around[1:-1]), thickness.spheres(around, centres, metric)
+            listed = bits.gather(levels, centres)
             put(f"levels/{chunk.start}", listed)
             reach = np.sqrt(spheres["square"] / metric.weights[0]).astype(np.int16)
             for below, tier in pairwise((-1, *TIERS)):
                 put(f"spheres-{tier}/{chunk.start}", spheres.compress((below < reach) & (reach <= tier)))
             tally.add(levels, centres)
-            widest = [
-                int(each.max(initial=0)) for each in np.split(listed, bits.count(centres).cumsum()[:-1])
-            ]
-            return widest, int(reach.max(initial=0))
+            by_slice = np.split(listed, bits.count(centres).cumsum()[:-1])
+            return [int(each.max(initial=0)) for each in by_slice], int(reach.max(initial=0))
 
         threads.map(transform, [slices[z : z + layout.chunk] for z in range(0, len(slices), layout.chunk)])
         widest, reach = zip(*threads.map(store, layout.chunks(span)), strict=True)

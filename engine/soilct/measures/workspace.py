@@ -40,12 +40,17 @@ class Workspace:
         layout, face = self.layout, (self.layout.shape[1], self.layout.words)
         with self.shelf(LABELS).reading() as get:
 
+            def stored(name: str, chunk: range) -> np.ndarray:
+                return get(chunk.start // layout.block, f"{name}/{chunk.start}", np.uint64).reshape(-1, *face)
+
             def read(name: str, slices: range) -> np.ndarray:
+                chunks = layout.chunks(slices)
+                if chunks == [slices]:
+                    return stored(name, slices)
                 out = np.zeros((len(slices), *face), np.uint64)
-                for chunk in layout.chunks(slices):
-                    stored = get(chunk.start // layout.block, f"{name}/{chunk.start}", np.uint64)
+                for chunk in chunks:
                     common = range(max(chunk.start, slices.start), min(chunk.stop, slices.stop))
-                    out[within(common, slices)] = stored.reshape(-1, *face)[within(common, chunk)]
+                    out[within(common, slices)] = stored(name, chunk)[within(common, chunk)]
                 return out
 
             yield read

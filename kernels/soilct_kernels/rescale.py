@@ -49,7 +49,7 @@ def soil_mask(raw: Array, clearance: Field, plain: tuple[float, float] = (0, 0))
     else:
         from soilct_kernels.cpu import rescale as loops
 
-        loops.soil_mask(raw, clearance.planes, mask, *np.float32([*clearance[1:], *plain]))
+        loops.soil_mask(raw, clearance.planes, mask, *map(np.float32, (*clearance[1:], *plain)))
     return mask
 
 
@@ -72,5 +72,5 @@ def rescale(
     else:
         from soilct_kernels.cpu import rescale as loops
 
-        loops.rescale(raw, shading.planes, mask, out, *np.float32([*shading[1:], *scale, *stretch]))
+        loops.rescale(raw, shading.planes, mask, out, *map(np.float32, (*shading[1:], *scale, *stretch)))
     return out

@@ -1,11 +1,12 @@
 """The arithmetic of fields kept at nodes, and of grey correction, written once for both devices."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy import float32 as f32
 from numpy import int32
 
-Real = Whole = Any
+Real: TypeAlias = Any
+Whole: TypeAlias = Any
 
 
 def locate(pixel: Whole, origin: Real, pitch: Real, nodes: Whole) -> tuple[Whole, Real]:

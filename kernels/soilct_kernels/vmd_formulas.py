@@ -4,11 +4,12 @@ numba compiles these functions for the CPU, and `python -m tests.gpu.transpile` 
 `cuda/vmd_formulas.cuh`. The transpiler takes float32 scalars, and no calls other than casts.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy import float32 as f32
 
-Real = Whole = Any
+Real: TypeAlias = Any
+Whole: TypeAlias = Any
 
 # What a sweep adds up for each mode. ORIENTED is the energy off the dividing line, and the moments are
 # that energy's about the centre.

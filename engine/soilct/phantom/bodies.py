@@ -23,11 +23,12 @@ BODY = np.dtype(
     ],
     align=True,
 )
+Range = tuple[float, float]
 Maker = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 
 
 def _bodies(
-    rng: np.random.Generator, radius: np.ndarray, label: int, length: tuple, flat: tuple
+    rng: np.random.Generator, radius: np.ndarray, label: int, length: Range, flat: Range
 ) -> np.ndarray:
     count = len(radius)
     bodies = np.zeros(count, BODY)
@@ -39,7 +40,7 @@ def _bodies(
     return bodies
 
 
-def _draw(rng: np.random.Generator, bodies: np.ndarray, chance: float = 1, **ranges: tuple) -> None:
+def _draw(rng: np.random.Generator, bodies: np.ndarray, chance: float = 1, **ranges: Range) -> None:
     """Give each body, with that chance, fields drawn from their ranges."""
     chosen = rng.random(len(bodies)) < chance
     for name, limits in ranges.items():

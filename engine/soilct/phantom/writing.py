@@ -91,7 +91,7 @@ def write_phantom(out: str | os.PathLike[str], shape: Any, voxel_size: Any = Non
         piece = next((n for n in range(-(-slab // count), 1, -1) if count * phantom.memory(n) <= room), 1)
         task = PhantomTask(phantom, stores, count, piece)
         records = job.run_pass("phantom", task, stores[0].slabs, keep=True, overlap=False)
-        counts = sum(record["counts"] for record in records)
+        counts = np.sum([record["counts"] for record in records], axis=0)
         shares = {
             name: float(counts[phase] / max(1, counts[1:].sum())) for phase, (name, _) in PHASES.items()
         }

@@ -27,7 +27,7 @@ class Outline:
 
     def offsets(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Each node's distance from the axis in y and in x, to broadcast to (slices, rows, columns)."""
-        y, x = (np.float32(at - self.axis[:, i, None]) for i, at in enumerate(sample.nodes))
+        y, x = ((at - self.axis[:, i, None]).astype(np.float32) for i, at in enumerate(sample.nodes))
         return y[:, :, None], x[:, None, :]
 
     def clearance(self, sample: Sample) -> np.ndarray:
@@ -97,7 +97,7 @@ def _air_outside(sample: Sample, rays: np.ndarray, reach: np.ndarray, edge: np.n
 
 
 def _closed(edge: np.ndarray, radius: float, spacing: float) -> np.ndarray:
-    """Carry the `edge` (slices, rays) over the mouths of pores and cracks. Slices are `spacing` cells apart."""
+    """Carry the `edge` (slices, rays) over the mouths of pores. Slices are `spacing` cells apart."""
     turn = np.arange(-RAYS // 8, RAYS // 8 + 1) * (2 * np.pi / RAYS)
     ball = -(turn[None] ** 2) * radius * (1 + 1 / _BALL) / 2
     edge = ndimage.grey_dilation(edge, structure=ball, mode="wrap")

@@ -79,7 +79,7 @@ class Survey:
             "warnings": self.warnings,
         }
         with replacing(Path(path)) as temporary, open(temporary, "wb") as file:
-            np.savez(file, facts=json.dumps(facts), **asdict(self.nodes), **self.fields)
+            np.savez(file, allow_pickle=False, facts=json.dumps(facts), **asdict(self.nodes), **self.fields)
 
     @classmethod
     def load(cls, path: Path, core: Volume | None = None) -> Self:
@@ -94,10 +94,8 @@ class Survey:
         """The rows and columns beyond which no slice has soil."""
         if "clearance" not in self.fields:
             return slice(None), slice(None)
-        soil = (self.fields["clearance"] > 0).any(axis=0)
-        ends = [
-            self.nodes.positions(len(some))[some][[0, -1]] for some in (soil.any(axis=1), soil.any(axis=0))
-        ]
+        soils = (self.fields["clearance"].max(axis=others) > 0 for others in ((0, 2), (0, 1)))
+        ends = [self.nodes.positions(len(soil))[soil][[0, -1]] for soil in soils]
         reach = 2 * self.nodes.pitch
         rows, columns = (slice(max(0, int(first - reach)), int(last + reach) + 1) for first, last in ends)
         return rows, columns

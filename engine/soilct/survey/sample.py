@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -32,7 +32,8 @@ def binned(image: np.ndarray, width: int) -> np.ndarray:
 
     def mean(values: np.ndarray) -> np.ndarray:
         bands = values[: rows * width].reshape(rows, width, -1).sum(axis=1, dtype=np.float32)
-        return sum(bands[:, i : columns * width : width] for i in range(width)) / np.float32(width**2)
+        parts = (bands[:, i : columns * width : width] for i in range(width))
+        return reduce(np.add, parts) / np.float32(width**2)
 
     with np.errstate(invalid="ignore", over="ignore"):
         cells = mean(image)

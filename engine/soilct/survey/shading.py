@@ -18,7 +18,7 @@ def _terms(sample: Sample, outline: Outline | None, at: tuple[np.ndarray, ...]) 
     k, row, column = at
     if outline is None:
         half = max(sample.cells.shape[1:]) / 2
-        y, x = (np.float32((nodes - nodes.mean()) / half) for nodes in sample.nodes)
+        y, x = (((nodes - nodes.mean()) / half).astype(np.float32) for nodes in sample.nodes)
         y, x = y[row], x[column]
         return [y, x, y * y, x * x, y * x]
     y, x = (offsets / np.float32(outline.radius) for offsets in outline.offsets(sample))
@@ -80,5 +80,6 @@ def find_shading(sample: Sample, outline: Outline | None, inside: np.ndarray) ->
     factors = _agreed_fit(terms, grey[at] - level[at[0]], (at[1] // block + at[2] // block) % 2 == 0)
     everywhere = _terms(sample, outline, np.ix_(*map(np.arange, inside.shape)))
     cupping = sum(factor * term for factor, term in zip(factors[1:], everywhere, strict=True))
-    shading = cupping + np.float32(_drift(sample.z[usable], levels(grey - cupping), sample.z))[:, None, None]
+    drift = _drift(sample.z[usable], levels(grey - cupping), sample.z)
+    shading = cupping + drift.astype(np.float32)[:, None, None]
     return (shading - shading[at].mean()).clip(-_LARGEST, _LARGEST) * np.float32(matrix - air)

@@ -115,6 +115,7 @@ def survey(
         raise InputError(f"{volume.name} is blank: no slice that was sampled has two different grey values")
     nodes = Nodes(sample.z, (sample.width - 1) / 2, sampling.NODE_STEP * sample.width)
     outline, fields = find_outline(sample), {}
+    shape: dict[str, Any]
     if isinstance(core, Volume):
         inside, shape = _drawn_nodes(core, volume, sample, nodes), {"kind": "mask"}
     else:
@@ -133,7 +134,8 @@ def survey(
         raise InputError(f"no soil was found in {volume.name}. Give a mask with --core")
 
     shading = find_shading(sample, outline, inside) if correct else np.zeros(inside.shape, np.float32)
-    own = find_scale(*windows.read_windows(volume, sample, nodes, inside, shading), outline and outline.air)
+    stacks, soil, offsets = windows.read_windows(volume, sample, nodes, inside, shading)
+    own = find_scale(stacks, soil, offsets, outline.air if outline else None)
     scale = _overridden(own, air, matrix)
     if shading.any():
         limit = 0.6 * (scale.matrix - scale.air)

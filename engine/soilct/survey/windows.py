@@ -35,7 +35,7 @@ def _places(
         box = grey[:, rows[0] : rows[1] + 1, columns[0] : columns[1] + 1].reshape(len(grey), -1)
         darkness = np.sort(box, axis=1)[:, : max(1, box.shape[1] // 50)].mean(axis=1)
         cover = np.isfinite(box).mean(axis=1) * usable
-        found += [(darkness[k], cover[k], k, y, x) for k in np.flatnonzero(cover)]
+        found += [(darkness[k], cover[k], k, y, x) for k in np.flatnonzero(cover).tolist()]
     best = max(cover for _, cover, *_ in found)
     found = sorted((place for place in found if place[1] >= 0.4 * best), key=lambda place: place[2:])
     count = max(1, PIXELS // (sides[0] * sides[1]) // 2)
@@ -46,11 +46,12 @@ def _places(
 def read_windows(
     volume: Volume, sample: Sample, nodes: Nodes, inside: np.ndarray, shading: np.ndarray
 ) -> list[np.ndarray]:
-    """The windows' raw values as float32 with their neighbours in z, which of them are soil, and their shading."""
+    """The windows' raw values with their neighbours in z, which of them are soil, and their shading."""
     places = _places(sample, nodes, inside, volume.shape)
 
     def cut(k: int) -> list[tuple[np.ndarray, ...]]:
-        z, windows, soil = sample.z[k], [], ndimage.minimum_filter(inside[k], 3)
+        windows: list[tuple[np.ndarray, ...]] = []
+        z, soil = sample.z[k], ndimage.minimum_filter(inside[k], 3)
         soil = soil if soil.sum() > 0.3 * inside[k].sum() else inside[k]
         images = volume.read(z - 1, z + 2) if volume.contiguous and 0 < z < len(volume) - 1 else None
         if images is None or not (np.ptp(images[:, ::16], axis=(1, 2)) > 0).all():

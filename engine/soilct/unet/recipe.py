@@ -23,7 +23,7 @@ from soilct.unet.spec import ModelSpec
 from soilct_kernels import threads
 
 SIDE = 128
-RATE = 3e-3
+RATE, DECAY = 3e-3, 0.03
 FIRST_SOILS, CROPS_PER_SOIL = 16, 64
 
 
@@ -62,13 +62,22 @@ def _loss(logits: Tensor, phases: Tensor) -> Tensor:
     return -(log_p * truth).sum() / inside.sum() + 0.3 * (1 - (2 * overlap + 50) / (total + 50)).mean()
 
 
-def _matrix(weight: Tensor) -> Tensor:
-    """A channels-last convolution's weights as a matrix on the same memory."""
-    return weight.permute(0, 2, 3, 1).flatten(1)
+def _orthogonalised(update: Tensor) -> Tensor:
+    """Push the singular values of a convolution's update towards 1, and scale it to an RMS of about 0.2."""
+    matrix = update.flatten(1) / (update.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(
+            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+        )
+    return matrix.view(update.shape) * (0.2 * matrix.shape[1] ** 0.5)
 
 
 class Learner:
-    """Muon orthogonalises the updates of the inner layers, and AdamW takes the rest."""
+    """Muon (Jordan et al., 2024) for the inner layers, and AdamW for the rest.
+
+    torch's own Muon works in bfloat16, which takes longer than the network on a CPU that lacks it.
+    """
 
     def __init__(self, model: Model, device: str) -> None:
         self.network, self.device = model.network.train().to(device), device
@@ -76,11 +85,8 @@ class Learner:
         named = dict(self.network.named_parameters())
         inner = [name for name, w in named.items() if w.ndim == 4 and not name.startswith(("stem", "head"))]
         self.inner = [named.pop(name) for name in inner]
-        self.matrices = [nn.Parameter(_matrix(weight.data)) for weight in self.inner]
-        self.optimisers = [
-            torch.optim.Muon(self.matrices, RATE, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(named.values(), RATE, betas=(0.9, 0.99), weight_decay=0),
-        ]
+        self.momenta = [torch.zeros_like(weight) for weight in self.inner]
+        self.adam = torch.optim.AdamW(named.values(), RATE, betas=(0.9, 0.99), weight_decay=0)
 
     def step(self, images: Tensor, phases: Tensor, rate: float) -> Tensor:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.half):
@@ -89,11 +95,11 @@ class Learner:
         self.network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-        for matrix, weight in zip(self.matrices, self.inner, strict=True):
-            matrix.grad = _matrix(weight.grad)
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
+        for weight, momentum in zip(self.inner, self.momenta, strict=True):
+            update = _orthogonalised(weight.grad.lerp(momentum.lerp_(weight.grad, 0.05), 0.95))
+            weight.data.mul_(1 - DECAY * rate).sub_(update, alpha=rate)
+        self.adam.param_groups[0]["lr"] = rate
+        self.adam.step()
         return loss.detach()
 
     @torch.no_grad()
@@ -118,18 +124,19 @@ def train(
     seed: int = 0,
     start: Path | None = None,
     batch: int = 128,
+    rate: float = RATE,
     device: str = "auto",
 ) -> None:
     """Train from scratch, or from the model `start`, with a rate that falls to 0 as the time runs out."""
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     model, device = Model.load(start) if start else Model.new(ModelSpec()), devices.choose(device)
     learner, stream = Learner(model, device), batches(model.spec, seed, batch, device)
     losses = [learner.step(*next(stream), 0)]
     end = time.monotonic() + 60 * minutes
     while (left := (end - time.monotonic()) / (60 * minutes)) > 0:
-        losses.append(learner.step(*next(stream), RATE * min(len(losses) / 100, left)))
+        losses.append(learner.step(*next(stream), rate * min(len(losses) / 100, left)))
         if len(losses) % 500 == 0:
             print(f"step {len(losses)}: loss {torch.stack(losses[-500:]).mean():.4f}", flush=True)
     shift = learner.finish(list(itertools.islice(stream, 16)))
@@ -138,6 +145,7 @@ def train(
         "minutes": minutes,
         "steps": len(losses),
         "batch": batch,
+        "rate": rate,
         "pore_shift": round(shift, 3),
     }
     notes = {"trained_on": "phantoms", "stages": [*model.spec.notes.get("stages", []), stage]}

@@ -75,7 +75,10 @@ def read_spec(path: str | Path | None = None) -> ModelSpec:
         version = fields.pop("format")
         if version == FORMAT:
             fields["mmlfr"] = vmd.MmlfrParameters(**fields["mmlfr"])
-            return ModelSpec(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
+            fields |= {
+                name: tuple(fields[name]) for name in ("classes", "inputs", "widths") if name in fields
+            }
+            return ModelSpec(**fields)
     except (SafetensorError, OSError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a model written by `soilct train` ({error})") from error
     raise InputError(f"{path} has model format {version}; this release reads format {FORMAT}. Upgrade soilct")

@@ -51,7 +51,7 @@ def plan_tiles(shape: tuple[int, ...], spec: ModelSpec, device: str) -> tuple[tu
     return (height, width), [Tile((y[0], x[0]), (y[1], x[1])) for y in rows for x in columns]
 
 
-def segment_memory(spec: ModelSpec, slice_shape: tuple[int, ...]) -> int:
+def segment_memory(spec: ModelSpec, slice_shape: tuple[int, int]) -> int:
     """Bytes that one CPU thread needs to label one slice in float32, beyond its arguments."""
     per_pixel = 8 * spec.channels + (190 if spec.architecture == "compact" else 2600 * spec.scale**2)
     network = int(per_pixel * math.prod(plan_tiles(slice_shape, spec, "cpu")[0]))

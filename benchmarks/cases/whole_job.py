@@ -87,7 +87,7 @@ def run(quick: bool) -> list[Table]:
             ]
             check_counts(out)
             time = times[name, precision] = median([each.seconds for each in runs])
-            target = 150 if name != "none" and precision == best and not quick else None
+            target = 150 if name != "none" and precision == "bfloat16" and not quick else None
             row |= {"time": time, "speed": throughput(scan, time), "memory": runs[0].memory}
             row |= {"literal MMLFR": theirs, "faster by": ratio(theirs, time, target)}
     added = Figure(

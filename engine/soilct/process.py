@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 # Blocks up to this size are recycled instead of unmapped. It is glibc's own ceiling.
 _RECYCLED_BLOCK = 32 << 20
 _RECYCLED_BYTES = 128 << 20
@@ -82,6 +82,7 @@ def recycle_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, _RECYCLED_BLOCK)
         mallopt(_M_TRIM_THRESHOLD, _RECYCLED_BYTES)
         mallopt(_M_TOP_PAD, 16 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # A thread's own arena would unmap its heaps all the same.
 
 
 def _stop(number: int, frame: object) -> None:

@@ -50,10 +50,18 @@ def test_a_classical_method_leaves_the_other_phases_null(classical):
     assert set(np.unique(labels(classical))) == {1, 3} and "pores" not in found
     assert found["fractions"]["organic"] is found["fractions"]["dense"] is found["voxels"]["dense"] is None
     assert np.isnan(table(classical)["nu_organic"]).all()
+
+
+def test_the_comparison_of_methods_says_what_their_runs_give(classical, scan, tmp_path):
     # The sample of so small a volume is all of it.
-    assert found["stage_one"]["kmeans"]["porosity"] == found["porosity"]
-    assert min(found["stage_one"]["agreement"].values()) > 0.9
-    assert found["survey"]["air"] < found["stage_one"]["otsu"]["threshold"] < found["survey"]["matrix"]
+    found, other = summary(classical), soilct.run(scan, tmp_path, **QUICK | {"method": "fcm"})
+    methods = found["stage_one"]
+    assert (methods["kmeans"]["porosity"], methods["fcm"]["porosity"]) == (
+        found["porosity"],
+        other["porosity"],
+    )
+    assert methods["agreement"]["kmeans_fcm"] == iou(labels(classical) == 1, labels(tmp_path) == 1)
+    assert found["survey"]["air"] < methods["otsu"]["threshold"] < found["survey"]["matrix"]
 
 
 @pytest.mark.parametrize(("method", "classes"), [("kmeans", None), ("fcm", 3), ("otsu", 2)])

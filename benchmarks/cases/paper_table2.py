@@ -18,8 +18,9 @@ from soilct.learning.train import train
 from soilct_kernels import threads
 
 TARGETS = {"clean": 0.89, "noisy": 0.76}
-# One batch of Table 1 takes a core over a minute, so the paper's network gets many small ones instead.
-SHORTENED = {"preset": "paper", "batch": 2, "window": 96}
+# One batch of Table 1 takes a core over a minute, so the paper's network gets single windows instead.
+# Its constant learning rate leaves the last weights to chance, so one training slice picks the best epoch.
+SHORTENED = {"preset": "paper", "batch": 1, "window": 192, "validation": 0.3}
 OURS = "Our default"
 # Options, and minutes of training.
 NETWORKS = {
@@ -93,6 +94,7 @@ def study(condition, quick):
         rows = []
         for name, (options, minutes) in NETWORKS.items():
             model, minutes = folder / f"{name}.safetensors", minutes / (60 if quick else 1)
+            options = options | {"validation": 0} if quick else options
             train(images, masks, model, minutes=minutes, device="cpu", say=silent, **options)
             annotate(tests, folder / name, model=model, say=silent)
             rows.append(row(name, f"{60 * minutes:g} s"))
@@ -114,13 +116,12 @@ def run(quick):
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         results = list(pool.map(study, TARGETS, [quick] * len(TARGETS)))
     method = (
-        f"Pores of the {{}} sandstone: trained on slices {', '.join(sandstone.TRAINING)}, and the mean over "
-        f"slices {' and '.join(sandstone.HELD_OUT)}. Each training has one core; the clean and the noisy "
-        "one run side by side. The paper's networks are shortened: they start from random weights, as in "
-        f"the paper, but get batches of {SHORTENED['batch']} windows of {SHORTENED['window']}² for the time "
-        "shown, not 200 epochs, so their rows show what a CPU reaches and not the method's best. Ours "
-        "start from the shipped weights. On its own soil the paper reports IoU 0.779 for MMLFR-UNet, 0.772 "
-        "for UNet, 0.507 for Otsu and 0.342 for FCM."
+        f"Pores of the {{}} sandstone, trained on slices {', '.join(sandstone.TRAINING)} and scored on "
+        f"{' and '.join(sandstone.HELD_OUT)}. Each training has one core. Ours start from shipped weights. "
+        "The paper's networks start from random ones and are shortened: single windows of "
+        f"{SHORTENED['window']}² for the time shown, with one training slice kept to pick the best epoch. "
+        "Their rows show what a CPU reaches, not the method's best. On its own soil the paper reports "
+        "IoU 0.779 for MMLFR-UNet, 0.772 for UNet, 0.507 for Otsu and 0.342 for FCM."
     )
     return [
         Table(f"Table 2 of the MMLFR-UNet paper: {condition} sandstone", method.format(condition), rows)

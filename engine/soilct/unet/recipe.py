@@ -20,6 +20,7 @@ from soilct.phantom.examples import Examples
 from soilct.unet.inference import as_tensor, precision_for, stacks_input
 from soilct.unet.model import Model
 from soilct.unet.spec import ModelSpec
+from soilct.unet.training_optimiser import Muon
 from soilct_kernels import threads
 
 SIDE = 128
@@ -62,31 +63,11 @@ def _loss(logits: Tensor, phases: Tensor) -> Tensor:
     return -(log_p * truth).sum() / inside.sum() + 0.3 * (1 - (2 * overlap + 50) / (total + 50)).mean()
 
 
-def _orthogonalised(update: Tensor) -> Tensor:
-    """Push the singular values of a convolution's update towards 1, and scale it to an RMS of about 0.2."""
-    matrix = update.flatten(1) / (update.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix.view(update.shape) * (0.2 * matrix.shape[1] ** 0.5)
-
-
 class Learner:
-    """Muon (Jordan et al., 2024) for the inner layers, and AdamW for the rest.
-
-    torch's own Muon works in bfloat16, which takes longer than the network on a CPU that lacks it.
-    """
-
     def __init__(self, model: Model, device: str) -> None:
         self.network, self.device = model.network.train().to(device), device
         self.half = precision_for(device) != "float32"
-        named = dict(self.network.named_parameters())
-        inner = [name for name, w in named.items() if w.ndim == 4 and not name.startswith(("stem", "head"))]
-        self.inner = [named.pop(name) for name in inner]
-        self.momenta = [torch.zeros_like(weight) for weight in self.inner]
-        self.adam = torch.optim.AdamW(named.values(), RATE, betas=(0.9, 0.99), weight_decay=0)
+        self.optimiser = Muon(self.network, RATE, DECAY)
 
     def step(self, images: Tensor, phases: Tensor, rate: float) -> Tensor:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.half):
@@ -95,11 +76,8 @@ class Learner:
         self.network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-        for weight, momentum in zip(self.inner, self.momenta, strict=True):
-            update = _orthogonalised(weight.grad.lerp(momentum.lerp_(weight.grad, 0.05), 0.95))
-            weight.data.mul_(1 - DECAY * rate).sub_(update, alpha=rate)
-        self.adam.param_groups[0]["lr"] = rate
-        self.adam.step()
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
         return loss.detach()
 
     @torch.no_grad()

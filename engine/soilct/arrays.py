@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from soilct.errors import InputError
+from soilct.presets import is_paper
 from soilct_kernels import dual, dual_labels, vmd
 from soilct_kernels.backend import Array, array_module, on_device, to_host
 from soilct_kernels.binning import to_levels
@@ -104,7 +105,7 @@ def mmlfr(images: Any, preset: str | None = None, **parameters: Any) -> Any:
     True
     """
     with _as_input_error():
-        chosen = replace(vmd.PAPER if _is_paper(preset) else vmd.DEFAULT, **parameters)
+        chosen = replace(vmd.PAPER if is_paper(preset) else vmd.DEFAULT, **parameters)
         return like(vmd.mmlfr(_finite(images), chosen), images)
 
 
@@ -158,7 +159,7 @@ def dual_segment(
     0.25
     """
     with _as_input_error():
-        parameters, paper = dual.DualParameters(a, b, m, eta, alpha), _is_paper(preset)
+        parameters, paper = dual.DualParameters(a, b, m, eta, alpha), is_paper(preset)
         values = _images(images)
         xp, leading = array_module(values), values.shape[:-2]
         pooled = not (paper if per_slice is None else per_slice)
@@ -242,12 +243,6 @@ def like(result: Array, original: Any) -> Any:
 def _is_tensor(array: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
-
-
-def _is_paper(preset: str | None) -> bool:
-    if preset not in (None, "paper"):
-        raise InputError(f"preset must be 'paper' or None, not {preset!r}")
-    return preset == "paper"
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -99,7 +100,9 @@ def test_the_pace_changes_no_result(pace, scan, default, tmp_path, monkeypatch):
 
 def test_the_least_budget_that_info_names_is_kept_by_the_whole_process(default, tmp_path):
     scan = write_scan(tmp_path / "scan", (20, 900, 900)).path
-    least = least_memory(scan)
+    # In a process of its own, since what this one already holds would count too.
+    told = subprocess.check_output([*SOILCT, "info", scan, "--device", "cpu"], text=True)
+    least = re.search(r"--max-memory (\S+)", told)[1]
     _, peak = process([*SOILCT, "run", scan, tmp_path / "out", "--device", "cpu", "--max-memory", least])
     assert 0.6 < peak.value * 1e6 / allocation.parse_bytes(least) <= 1
 

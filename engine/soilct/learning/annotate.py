@@ -15,8 +15,8 @@ from soilct.learning.drafts import Drafter
 from soilct.learning.output import new_folder, write_image
 from soilct.learning.pairing import place_name
 from soilct.learning.pictures import Picture
-from soilct.learning.settings import is_paper
 from soilct.learning.views import Images, Scale, View
+from soilct.presets import is_paper
 from soilct.unet.spec import read_spec
 from soilct_kernels import dual, threads
 

@@ -14,9 +14,9 @@ from soilct.io.volume import Volume
 from soilct.learning.output import new_folder
 from soilct.learning.pairing import place_name
 from soilct.learning.pictures import stem
-from soilct.learning.settings import is_paper
 from soilct.learning.split import APART
 from soilct.learning.views import Scale, Scan, View, write_tile
+from soilct.presets import is_paper
 from soilct.unet.spec import ModelSpec
 from soilct_kernels import threads
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from soilct.errors import InputError
+from soilct.presets import is_paper
 
 _DEFAULT_EPOCHS, _FEWEST_WINDOWS, _MOST_WINDOWS = 150, 2_000, 20_000
 
@@ -59,12 +60,6 @@ class Settings:
 
 # Table 1 of the MMLFR-UNet paper. Its tiles of 283 pixels are padded to 288, as they are in inference.
 PAPER = Settings(paper=True, epochs=200, batch=64, window=288, learning_rate=1e-4)
-
-
-def is_paper(preset: str | None) -> bool:
-    if preset is not None and preset.strip().lower() != "paper":
-        raise InputError(f"the only --preset is paper, not {preset!r}")
-    return preset is not None
 
 
 def choose_settings(preset: str | None, **options: Any) -> Settings:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from soilct.survey.sample import SOLID, Sample, corners, ellipse
-from soilct.survey.wall import ANGLES, RAYS, inner_face, last_above
+from soilct.survey.wall import ANGLES, RAYS, inner_face, last_above, round_fit
 from soilct_kernels import threads
 
 # The outline passes over hollows that a ball of this share of the radius cannot enter.
@@ -107,6 +107,13 @@ def _closed(edge: np.ndarray, radius: float, spacing: float) -> np.ndarray:
     return ndimage.grey_erosion(edge, structure=ball, mode="wrap")
 
 
+def _may_be_pores(edge: np.ndarray, reach: np.ndarray) -> bool:
+    """In a few slices, pores alone can empty the corners. Then the soil meets the frame, and is not round."""
+    edge, reach = edge[len(edge) // 2], reach[len(reach) // 2]
+    cut = edge > reach - 2
+    return bool(cut.mean() > 0.1) and (cut.mean() > 0.4 or round_fit(edge, ~cut) is None)
+
+
 def find_outline(sample: Sample) -> Outline | None:
     """Trace the soil inside any wall and gap. None for an interior crop."""
     if _is_interior(sample):
@@ -124,7 +131,8 @@ def find_outline(sample: Sample) -> Outline | None:
     radius = float(np.quantile(edge[body], 0.6))
     # A few dense grains in a crop with no pores are not a sample in air.
     filled = sample.solid[body].mean() * sample.padding.size
-    if radius * sample.width < 10 or filled < 0.2 * np.pi * radius**2:
+    is_grain = face is None and radius * sample.width < 24 and filled < 0.3 * sample.padding.size
+    if is_grain or radius * sample.width < 8 or filled < 0.2 * np.pi * radius**2:
         return None
     margin = max(_MARGIN * radius, 0.5 / sample.width)
     if face is not None:
@@ -135,6 +143,9 @@ def find_outline(sample: Sample) -> Outline | None:
         radii = np.minimum(radii, face - 0.5 * _MARGIN * radius)
     area = np.pi * (radii[body].max(axis=0) ** 2).mean()
     if area > 0.93 * sample.padding.size and not sample.padding.any():
+        return None
+    depth = np.ptp(sample.z[body]) / sample.width
+    if face is None and depth < 0.7 * radius and _may_be_pores(edge[body], reach[body]):
         return None
     few = np.flatnonzero(body)[:: max(1, body.sum() // 4)]
     air = _air_outside(sample, rays[few], reach[few], edge[few])

@@ -23,7 +23,7 @@ def last_above(rays: np.ndarray, level: float) -> np.ndarray:
     )
 
 
-def _round_fit(radii: np.ndarray, usable: np.ndarray) -> np.ndarray | None:
+def round_fit(radii: np.ndarray, usable: np.ndarray) -> np.ndarray | None:
     """A smooth ring through the usable radii, if most of them lie on one."""
     if usable.mean() < 0.3:
         return None
@@ -78,7 +78,7 @@ def inner_face(rays: np.ndarray, reach: np.ndarray, z: np.ndarray, body: np.ndar
     for level in (_OPAQUE, 2 * _OPAQUE):
         outer = last_above(rays[chosen], level)
         usable = (outer > 0) & (outer < reach[chosen] - 1.5)
-        fits = {k: _round_fit(*found) for k, *found in zip(chosen, outer, usable, strict=True)}
+        fits = {k: round_fit(*found) for k, *found in zip(chosen, outer, usable, strict=True)}
         rings = {k: ring for k, ring in fits.items() if ring is not None}
         if 2 * len(rings) < len(chosen):
             continue

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from soilct.denoise import denoise_memory
 from soilct.unet.spec import ModelSpec
 
-# The longest side of a tile. A GPU takes a whole core's slice at once.
-LONGEST, _LONGEST_ON_GPU = 1152, 3072
+# The longest side of a tile. Up to this, glibc can recycle the features' memory. A GPU takes whole slices.
+LONGEST, _LONGEST_ON_GPU = 992, 3072
 
 
 @dataclass(frozen=True)

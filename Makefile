@@ -18,8 +18,9 @@ demo: .venv/.run
 	$(BIN)/soilct run demo/scan.ome.zarr demo/run --overwrite
 	@echo "Open demo/run/report.html"
 
+# Workers share the cores, so torch's idle threads must not spin.
 test: lint
-	$(BIN)/pytest --quiet -n auto --maxprocesses 8 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --quiet -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.test
 	$(BIN)/ruff check .

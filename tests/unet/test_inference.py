@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -40,6 +41,12 @@ def test_the_network_reads_the_raw_and_mmlfr_images_in_place(device, xp, monkeyp
     assert received[0].data_ptr() == address(sent[0])
     assert received[0].is_contiguous(memory_format=torch.channels_last)
     np.testing.assert_allclose(to_host(sent[0])[:1], network_input(grey, segmenter.spec), atol=1e-3)
+
+
+def test_a_torch_that_cannot_use_the_gpu_is_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="cannot use it"):
+        as_tensor(SimpleNamespace(__dlpack_device__=lambda: (2, 0)))
 
 
 def test_training_and_inference_build_the_same_input():

@@ -145,7 +145,8 @@ def find_outline(sample: Sample) -> Outline | None:
     if area > 0.93 * sample.padding.size and not sample.padding.any():
         return None
     depth = np.ptp(sample.z[body]) / sample.width
-    if face is None and depth < 0.7 * radius and _may_be_pores(edge[body], reach[body]):
+    is_small = radius * sample.width < (24 if face is None else 18)
+    if depth < 0.7 * radius and (is_small or (face is None and _may_be_pores(edge[body], reach[body]))):
         return None
     few = np.flatnonzero(body)[:: max(1, body.sum() // 4)]
     air = _air_outside(sample, rays[few], reach[few], edge[few])

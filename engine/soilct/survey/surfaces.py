@@ -51,6 +51,8 @@ def find_surfaces(sample: Sample, inside: np.ndarray, step: int, interior: bool)
         cover = solid[:, section].mean(axis=1)
         if not solid[:, section].any() or cover[0] > (0.05 if interior else 0.75) * np.median(cover[body]):
             continue
+        if np.median(cover[body]) < 0.3:  # Only a few dense grains stand out.
+            continue
         # Pores in the end slice are not a surface: that leaves a wide area bare.
         bare = ndimage.uniform_filter(np.float32(solid[0] | ~section), max(3, round(0.5 * radius))) < 0.02
         if cover[0] < 0.1 or bare.any():

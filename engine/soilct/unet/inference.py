@@ -22,6 +22,7 @@ from soilct_kernels.cells import best_labels
 PRECISIONS = ("float32", "bfloat16", "float16")
 # Pixels in one call of the network on a GPU.
 _GPU_PIXELS = 2**24
+_DLPACK_CUDA = 2
 
 
 def precision_for(device: str) -> str:
@@ -77,6 +78,11 @@ def stacks_input(stacks: Array, spec: ModelSpec) -> Array:
 
 def as_tensor(images: Array) -> Tensor:
     """View (n, H, W, C) memory as a channels-last tensor, by DLPack and with no copy."""
+    if images.__dlpack_device__()[0] == _DLPACK_CUDA and not torch.cuda.is_available():
+        raise InputError(
+            f"CuPy has a GPU, but torch {torch.__version__} cannot use it: install a build of torch for "
+            "this driver's CUDA version, or give --device cpu"
+        )
     return torch.from_dlpack(images).permute(0, 3, 1, 2)
 
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from soilct.labels import ORGANIC, OUTSIDE, PORE
 from soilct.phantom import bodies, scanner
-from soilct.phantom.fields import smooth_field
+from soilct.phantom.fields import Shape, smooth_field
+from soilct.phantom.rock import rock
 from soilct.phantom.soil import FABRICS, Soil
 
 _SIDE = 224
 _DEPTH = 9
 _POOL = 120
+_ROCK = 0.18
 # Soils are seeded from here up, so tests and benchmarks with small seeds are never trained on.
 _FIRST_SEED = 10**6
 
@@ -41,36 +43,39 @@ class Examples:
     def restart(self, *key: int) -> None:
         """Begin another stream, with an empty pool."""
         self._rng = np.random.default_rng(key)
-        self._pool: list[tuple[np.ndarray, np.ndarray, float]] = []
+        self._pool: list[tuple[np.ndarray, np.ndarray, float, bool]] = []
 
-    def refresh(self) -> None:
-        """Add a block of a new soil, in place of the oldest once the pool is full."""
+    def _soil(self, size: float, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
         rng = self._rng
-        fabric = str(rng.choice(list(FABRICS), p=[0.3, 0.25, 0.1, 0.1, 0.25]))
-        size = _log_uniform(rng, 1.6, 14)
+        fabric = str(rng.choice(list(FABRICS), p=[0.32, 0.28, 0.1, 0.1, 0.2]))
         porosity = rng.uniform(0.06, 0.48) if fabric == "sand" else rng.uniform(0.1, 0.67) ** 2
-        organic = _log_uniform(rng, 0.01, 0.14) * (rng.random() < (0.5 if fabric == "sand" else 0.72))
+        porosity *= rng.random() < 0.98
+        organic = _log_uniform(rng, 0.01, 0.14) * (rng.random() < (0.6 if fabric == "sand" else 0.75))
         dense = _log_uniform(rng, 0.004, 0.08) * (rng.random() < 0.75)
-        soil = Soil(
-            int(rng.integers(_FIRST_SEED, 2**32)),
-            fabric,
-            size,
-            porosity * (rng.random() < 0.98),
-            organic,
-            dense,
-        )
-        sigma = _log_uniform(rng, 0.5, min(2.4, 0.6 + 0.35 * size)) if rng.random() < 0.96 else 0.3
-        sigma_z = sigma * (rng.uniform(0.85, 1.15) if rng.random() < 0.9 else 0.4)
-        edge = scanner.margin(sigma_z)
-        grey, labels = soil.read(0, (_DEPTH + 2 * edge, _SIDE, _SIDE))
+        soil = Soil(int(rng.integers(_FIRST_SEED, 2**32)), fabric, size, porosity, organic, dense)
+        grey, labels = soil.read(0, shape)
         if rng.random() < 0.3:
             # Thick bodies are too rare to learn from, if left to chance.
             maker = bodies.roots if rng.random() < 0.6 else (bodies.biopores, bodies.vughs)[rng.integers(2)]
             thick = maker(rng, rng.uniform(8, 34, rng.integers(1, 3)))
             thick["centre"] = rng.uniform((0, 40, 40), (_DEPTH, _SIDE - 40, _SIDE - 40), (len(thick), 3))
             bodies.paint(thick, soil.table, 0, grey, labels)
+        return grey, labels
+
+    def refresh(self) -> None:
+        """Add a block of a new soil or rock, in place of the oldest once the pool is full."""
+        rng = self._rng
+        is_rock = rng.random() < _ROCK
+        size = _log_uniform(rng, 1.6, 14)
+        sigma = _log_uniform(rng, 0.5, min(2.4, 0.6 + 0.35 * size)) if rng.random() < 0.96 else 0.3
+        if is_rock:
+            size, sigma = 8, rng.uniform(0.6, 1.4)
+        sigma_z = sigma * (rng.uniform(0.85, 1.15) if rng.random() < 0.9 else 0.4)
+        edge = scanner.margin(sigma_z)
+        shape = (_DEPTH + 2 * edge, _SIDE, _SIDE)
+        grey, labels = rock(rng, shape) if is_rock else self._soil(size, shape)
         grey, labels = scanner.blur(grey, sigma, sigma_z), labels[edge : edge + _DEPTH]
-        optics = rng.random()
+        optics = rng.uniform(0.5 * is_rock, 1)
         if optics < 0.25:
             # Scatter and loose linings give edges long tails.
             grey = scanner.add_fringes(grey, -rng.uniform(0.05, 0.3), rng.uniform(2.5, 6))
@@ -81,22 +86,25 @@ class Examples:
             strength = _log_uniform(rng, 0.2, 3.5 if size > 5 else 1.2)
             fringed = scanner.add_fringes(grey, strength, sigma + rng.uniform(0.5, 2.5))
             grey = np.minimum(grey, fringed) if optics > 0.94 else fringed
-        if rng.random() < 0.08:
+        if rng.random() < (0.3 if is_rock else 0.06):
             # Streaks, and bubbles in a wet sample, are darker than the pores round them.
             spots = smooth_field((int(rng.integers(2**32)),), rng.uniform(3, 8), 0, grey.shape) - 1.5
             grey -= np.float32(rng.uniform(0.3, 0.9)) * (3 * spots).clip(0, 1) * (1 - 3 * grey).clip(0, 1)
-        self._pool = [*self._pool[1 - _POOL :], (grey.astype(np.float16), labels, darkest)]
+        self._pool = [*self._pool[1 - _POOL :], (grey.astype(np.float16), labels, darkest, is_rock)]
 
     def draw(self) -> tuple[np.ndarray, np.ndarray]:
         """Grey slices (2 * context + 1, side, side) and the middle one's phases."""
         rng, side, context = self._rng, self._side, self._context
-        block, phases, darkest = self._pool[rng.integers(len(self._pool))]
+        block, phases, darkest, is_rock = self._pool[rng.integers(len(self._pool))]
         step = 2 if rng.random() < 0.05 else 1
         z = rng.integers(step * context, _DEPTH - step * context)
         y, x = (slice(start, start + side) for start in rng.integers(_SIDE - side + 1, size=2))
         grey = block[z - step * context : z + step * context + 1 : step, y, x].astype(np.float32)
         labels = phases[z, y, x].copy()
-        grey = self._degrade(grey, darkest, bool((labels == ORGANIC).sum() > (labels == PORE).sum()))
+        # Where roots outweigh pores, the survey's air leans towards their grey.
+        leans = (labels == ORGANIC).sum() > (labels == PORE).sum() and rng.random() < 0.4
+        air = darkest * rng.uniform(0.2, 1) + leans * rng.exponential(0.07)
+        grey = self._degrade(grey, air, 0.01 + 0.55 * rng.random() ** (1 if is_rock else 1.9))
         if rng.random() < 0.15:
             angle = rng.uniform(0, 2 * math.pi)
             rows, columns = np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2]
@@ -106,16 +114,16 @@ class Examples:
         if chance > 0.97:
             # Next to the soil's surface, part of the context lies outside the mask.
             grey[: rng.integers(1, context + 1), rng.integers(side) :] = 1
-        elif chance < 0.25:
+        elif chance < (0.6 if is_rock else 0.22):
             grey[:] = grey[context]
-        elif chance < 0.33:
+        elif chance < 0.3:
             first = rng.integers(1, context + 1)
             grey[:first] = grey[first]
         flip_z, flip_y, flip_x, swap = rng.choice([-1, 1], 4)
         grey, labels = grey[::flip_z, ::flip_y, ::flip_x], labels[::flip_y, ::flip_x]
         return (grey.swapaxes(1, 2), labels.T) if swap > 0 else (grey, labels)
 
-    def _degrade(self, grey: np.ndarray, darkest: float, organic_rich: bool) -> np.ndarray:
+    def _degrade(self, grey: np.ndarray, air: float, noise_level: float) -> np.ndarray:
         """Add a scanner's artefacts, and the errors that the survey leaves in the grey scale."""
         rng, side = self._rng, self._side
         key = (int(rng.integers(2**32)),)
@@ -132,7 +140,7 @@ class Examples:
         z, y, x = (
             rng.integers(whole - part + 1) for whole, part in zip(noise.shape, grey.shape, strict=True)
         )
-        strength = (0.01 + 0.55 * rng.random() ** 1.9) / max(1, 1.6 * sigma)
+        strength = noise_level / max(1, 1.6 * sigma)
         grey += np.float32(strength) * noise[z : z + len(grey), y : y + side, x : x + side]
         if rng.random() < 0.3:
             grey = grey.clip(-rng.uniform(0.02, 0.6), rng.uniform(1.6, 2.6))
@@ -140,8 +148,5 @@ class Examples:
             levels = np.float32(rng.uniform(14, 60))
             grey = np.rint(grey * levels) / levels
         wide = 2.2 if rng.random() < 0.2 else 1.0
-        air = darkest * rng.uniform(0.2, 1) + wide * rng.normal(0.005, 0.028)
-        # Where roots outweigh pores, the survey leans towards their grey.
-        air += rng.exponential(0.07) * (rng.random() < 0.4 * organic_rich)
-        air, matrix = min(air, 0.4), 1 + wide * rng.normal(-0.005, 0.02)
+        air, matrix = min(air + wide * rng.normal(0.005, 0.028), 0.4), 1 + wide * rng.normal(-0.005, 0.02)
         return (grey - np.float32(air)) / np.float32(matrix - air)

@@ -1,0 +1,39 @@
+"""Cemented grains with clay between them, as in sandstone and hardpan: a control with no organic matter."""
+
+import numpy as np
+from scipy import ndimage
+
+from soilct.labels import DENSE, MATRIX, PORE
+from soilct.phantom.fields import Shape, packing, rough_field
+
+
+def rock(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Attenuation (air 0, matrix 1) and true phases. Grain contacts and clay are dark, but are matrix."""
+    seed = int(rng.integers(2**32))
+
+    def field(index: int, spacing: float, detail: float = 0.5) -> np.ndarray:
+        return rough_field((seed, index), spacing, detail, 0, shape)
+
+    sites, grain = rng.random((11, 11, 11, 4)), rng.uniform(26, 75)
+    openness, kind, contact = packing(sites, grain, rng.uniform(0.3, 1.6), 0, shape)
+    openness += openness.std() * (rng.uniform(0.3, 0.8) * field(0, grain / 3, rng.uniform(0.2, 0.5)))
+    void = openness > np.quantile(openness[:, ::3, ::3], 1 - rng.uniform(0.07, 0.26))
+    # Most grains are quartz. Some are brighter, a few are dense, and some have weathered to clay.
+    dense, weathered = kind > 1 - rng.uniform(0, 0.04), kind < rng.uniform(0, 0.16)
+    grey = np.where(dense, rng.uniform(1.7, 3), 1 + 2.2 * (kind - 0.82).clip(0) * rng.random()).astype(
+        np.float32
+    )
+    width = (field(1, rng.uniform(4, 12)) - rng.uniform(0, 0.8)).clip(0, 1.1)
+    grey *= 1 - np.float32(rng.uniform(0.5, 0.95)) * (1.2 * width - contact + 0.3).clip(0, 1) * (width > 0)
+    patches = field(2, rng.uniform(6, 16))
+    speckle = np.float32(rng.uniform(0.1, 0.36)) * field(3, rng.uniform(1, 2.2), 0.6)
+    clay = (np.float32(rng.uniform(0.55, 0.85)) + np.float32(0.16) * field(4, 7) + speckle).clip(0, 1.3)
+    grey = np.where(weathered | ((patches > 0.9) & (contact < 5) & ~dense), clay, grey)
+    filled = void & (patches > rng.uniform(0.5, 1.6))
+    grey[filled] = np.float32(0.8) * clay[filled]
+    void &= ~filled
+    grey[void] = 0
+    # A slit too narrow to resolve is a grain contact.
+    resolved = ndimage.maximum_filter(ndimage.minimum_filter(void, (1, 3, 3)), (1, 5, 5)) & void
+    labels = np.where(resolved, PORE, np.where(dense & (grey > 1.5), DENSE, MATRIX))
+    return grey, labels.astype(np.uint8)

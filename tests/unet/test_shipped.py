@@ -51,6 +51,7 @@ def test_gain_and_offset_leave_the_labels_alone():
 def test_the_recipe_continues_a_model_and_records_it(tmp_path, monkeypatch):
     monkeypatch.setattr(recipe, "SIDE", 32)
     monkeypatch.setattr(recipe, "FIRST_SOILS", 2)
+    monkeypatch.setattr(recipe, "CALIBRATION_CROPS", 64)
     with threads.limit(1):
         recipe.train(tmp_path / "model", minutes=0.002, seed=9, start=SHIPPED, batch=2, device="cpu")
     torch.set_flush_denormal(False)

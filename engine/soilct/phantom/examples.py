@@ -13,7 +13,7 @@ from soilct.phantom.soil import FABRICS, Soil
 _SIDE = 224
 _DEPTH = 9
 _POOL = 120
-_ROCK = 0.18
+_ROCK = 0.22
 # Soils are seeded from here up, so tests and benchmarks with small seeds are never trained on.
 _FIRST_SEED = 10**6
 

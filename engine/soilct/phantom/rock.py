@@ -18,6 +18,8 @@ def rock(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarray
     openness, kind, contact = packing(sites, grain, rng.uniform(0.3, 1.6), 0, shape)
     openness += openness.std() * (rng.uniform(0.3, 0.8) * field(0, grain / 3, rng.uniform(0.2, 0.5)))
     void = openness > np.quantile(openness[:, ::3, ::3], 1 - rng.uniform(0.07, 0.26))
+    if rng.random() < 0.3:  # Vugs, where whole grains have dissolved.
+        void |= field(5, rng.uniform(20, 45), 0.25) > rng.uniform(0.6, 1.4)
     # Most grains are quartz. Some are brighter, a few are dense, and some have weathered to clay.
     dense, weathered = kind > 1 - rng.uniform(0, 0.04), kind < rng.uniform(0, 0.16)
     grey = np.where(dense, rng.uniform(1.7, 3), 1 + 2.2 * (kind - 0.82).clip(0) * rng.random()).astype(

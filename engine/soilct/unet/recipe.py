@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from soilct_kernels import threads
 SIDE = 128
 RATE, DECAY = 3e-3, 0.03
 FIRST_SOILS, CROPS_PER_SOIL = 16, 64
+CALIBRATION_CROPS = 2048
 
 
 class _Stream(IterableDataset):
@@ -54,13 +55,19 @@ def batches(spec: ModelSpec, seed: int, batch: int, device: str) -> Iterator[tup
 
 
 def _loss(logits: Tensor, phases: Tensor) -> Tensor:
-    """Cross-entropy, plus a soft Dice term that keeps the rare classes from being given up."""
+    """Cross-entropy, a soft Dice term for the rare classes, and the error of each crop's porosity.
+
+    Without the last, the likeliest label loses small pores in tight soil, and small grains in loose soil.
+    """
     truth = torch.stack([phases == phase for phase in range(1, logits.shape[1] + 1)], dim=1).float()
     inside = (phases > 0)[:, None]
     log_p = functional.log_softmax(logits.contiguous().float(), dim=1)
     p = log_p.exp() * inside
     overlap, total = (p * truth).sum((0, 2, 3)), (p + truth).sum((0, 2, 3))
-    return -(log_p * truth).sum() / inside.sum() + 0.3 * (1 - (2 * overlap + 50) / (total + 50)).mean()
+    pores = torch.sigmoid(4 * (log_p[:, 0] - log_p[:, 1:].amax(dim=1))) * inside[:, 0]
+    miscount = (pores - truth[:, 0]).sum((1, 2)).abs().sum()
+    dice = (1 - (2 * overlap + 50) / (total + 50)).mean()
+    return (0.7 * miscount - (log_p * truth).sum()) / inside.sum() + 0.3 * dice
 
 
 class Learner:
@@ -81,8 +88,8 @@ class Learner:
         return loss.detach()
 
     @torch.no_grad()
-    def finish(self, examples: list[tuple[Tensor, Tensor]]) -> float:
-        """Shift the pore logit until porosity is unbiased: the likeliest label loses small pores."""
+    def finish(self, examples: Iterable[tuple[Tensor, Tensor]]) -> float:
+        """Shift the pore logit until porosity is unbiased over `examples`."""
         margins, pores = [], 0
         for images, phases in examples:
             logits = self.network(images)
@@ -117,7 +124,7 @@ def train(
         losses.append(learner.step(*next(stream), rate * min(len(losses) / 100, left)))
         if len(losses) % 500 == 0:
             print(f"step {len(losses)}: loss {torch.stack(losses[-500:]).mean():.4f}", flush=True)
-    shift = learner.finish(list(itertools.islice(stream, 16)))
+    shift = learner.finish(itertools.islice(stream, CALIBRATION_CROPS // batch))
     stage = {
         "seed": seed,
         "minutes": minutes,

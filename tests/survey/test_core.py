@@ -65,10 +65,11 @@ def test_a_lumpy_aggregate_in_air():
     assert (mask & soil).sum() > 0.85 * soil.sum()
 
 
-def test_a_metal_base_plate_is_not_soil():
+@pytest.mark.parametrize("grey", [19_000, 30_000, 60_000])
+def test_a_base_plate_is_not_soil(grey):
     image, labels = (part.copy() for part in column())
     inside = labels[24] > 0
-    image[42:46, inside] = 60_000 + np.random.default_rng(0).normal(0, 1500, (4, inside.sum()))
+    image[42:46, inside] = grey + np.random.default_rng(0).normal(0, 1500, (4, inside.sum()))
     labels[42:] = 0
     assert_follows(mask_of(image), labels > 0, kept=0.88)
 
@@ -80,8 +81,9 @@ def test_a_crack_across_the_whole_core_is_part_of_the_soil():
     assert_follows(mask_of(image)[20:28], labels[20:28] > 0, kept=0.92)
 
 
-def test_a_crop_as_tight_as_the_wall():
-    image, labels = (part[:, 14:132, 13:131] for part in column())
+@pytest.mark.parametrize("cut", [13, 22])
+def test_a_crop_as_tight_as_the_wall_or_tighter(cut):
+    image, labels = (part[:, cut + 1 : 145 - cut, cut : 144 - cut] for part in column())
     assert_follows(mask_of(np.ascontiguousarray(image)), labels > 0)
 
 

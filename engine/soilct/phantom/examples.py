@@ -104,6 +104,8 @@ class Examples:
         # Where roots outweigh pores, the survey's air leans towards their grey.
         leans = (labels == ORGANIC).sum() > (labels == PORE).sum() and rng.random() < 0.4
         air = darkest * rng.uniform(0.2, 1) + leans * rng.exponential(0.07)
+        # Among fringes, it leans the other way.
+        air -= is_rock * rng.exponential(0.04)
         grey = self._degrade(grey, air, 0.01 + 0.55 * rng.random() ** (1 if is_rock else 1.9))
         if rng.random() < 0.15:
             angle = rng.uniform(0, 2 * math.pi)

@@ -111,7 +111,9 @@ def _may_be_pores(edge: np.ndarray, reach: np.ndarray) -> bool:
     """In a few slices, pores alone can empty the corners. Then the soil meets the frame, and is not round."""
     edge, reach = edge[len(edge) // 2], reach[len(reach) // 2]
     cut = edge > reach - 2
-    return bool(cut.mean() > 0.1) and (cut.mean() > 0.4 or round_fit(edge, ~cut) is None)
+    return bool(cut.mean() > 0.1) and (
+        (cut.mean() > 0.4 and edge.max() < 64) or round_fit(edge, ~cut) is None
+    )
 
 
 def find_outline(sample: Sample) -> Outline | None:
@@ -138,7 +140,7 @@ def find_outline(sample: Sample) -> Outline | None:
     if face is not None:
         edge = np.where(edge > face - 1, face + margin, edge)
     edge = _closed(edge, radius, float(np.median(np.diff(sample.z[body], prepend=-1e9))) / sample.width)
-    radii = np.where(edge > reach - 1.5, reach + 2, edge - margin)
+    radii = np.where(edge > reach - 0.5, reach + 1.5, edge - margin)
     if face is not None:
         radii = np.minimum(radii, face - 0.5 * _MARGIN * radius)
     area = np.pi * (radii[body].max(axis=0) ** 2).mean()

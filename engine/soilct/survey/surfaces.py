@@ -9,14 +9,19 @@ _FEWEST_SLICES = 8
 
 
 def _without_lid(grey: np.ndarray, section: np.ndarray, body: np.ndarray) -> np.ndarray:
-    """Where there is soil. A dense lid or base plate has another grey, and none of the soil's pores."""
+    """Where there is soil. A lid or a base plate is flat, and has none of the soil's pores."""
     values = grey[:, section]
     level = np.median(values, axis=1)
-    dark = (values < SOLID * level[:, None]).mean(axis=1)
-    other = (np.abs(level - np.median(level[body])) > 0.2) & (dark < 0.05 * np.median(dark[body]))
-    plate = (level > SOLID) & (other | (level > 1.5))
+    dark = (values < level[:, None] - (1 - SOLID)).mean(axis=1)
+    # Where the scan starts inside it, only another grey tells it from a tight layer of soil.
+    distinct = (np.abs(level - np.median(level[body])) > 0.2) | (
+        level[0] < SOLID and np.median(dark[body]) > 0.02
+    )
+    plate = (level > SOLID) & ((distinct & (dark < 0.05 * np.median(dark[body]))) | (level > 1.5))
     at_end = np.logical_and.accumulate(plate | (level < SOLID))
-    return (grey > SOLID) & ~(plate & at_end)[:, None, None]
+    # Against plastic, the soil's edge is blurred to a lighter grey than against air.
+    beyond = level[at_end][-2:].min(initial=SOLID) if at_end.any() else 0
+    return (grey > max(SOLID, (1 + beyond) / 2 * (beyond < SOLID))) & ~(plate & at_end)[:, None, None]
 
 
 def _surface(

@@ -1,10 +1,11 @@
 """The CPU loop of `soilct_kernels.cells`."""
 
 import numpy as np
-from numba import njit
+
+from soilct_kernels.cpu.compiling import loop
 
 
-@njit(cache=True, nogil=True)
+@loop
 def best_labels(scores: np.ndarray, labels: np.ndarray, names: int) -> None:
     """`names` holds a byte for each class."""
     for y in range(len(scores)):

@@ -1,25 +1,15 @@
 """The CPU loops of `soilct_kernels.rescale`."""
 
 import numpy as np
-from numba import njit
 
 from soilct_kernels import rescale_formulas as formulas
+from soilct_kernels.cpu.compiling import helper, loop
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
-locate, between, is_finite, shows_soil, on_scale, stretched = (
-    njit(error_model="numpy")(formula)
-    for formula in (
-        formulas.locate,
-        formulas.between,
-        formulas.is_finite,
-        formulas.shows_soil,
-        formulas.on_scale,
-        formulas.stretched,
-    )
-)
+locate, between, is_finite = map(helper, (formulas.locate, formulas.between, formulas.is_finite))
+shows_soil, on_scale, stretched = map(helper, (formulas.shows_soil, formulas.on_scale, formulas.stretched))
 
 
-@_compiled
+@helper
 def _widen(plane: np.ndarray, origin: float, pitch: float, rows: np.ndarray) -> None:
     """Fill `rows` (node rows, W) with a plane's values at every column."""
     for x in range(rows.shape[1]):
@@ -28,7 +18,7 @@ def _widen(plane: np.ndarray, origin: float, pitch: float, rows: np.ndarray) -> 
             rows[row, x] = between(plane[row, column], plane[row, column + 1], share)
 
 
-@_compiled
+@loop
 def soil_mask(
     raw: np.ndarray,
     planes: np.ndarray,
@@ -53,7 +43,7 @@ def soil_mask(
                 out[x] = shown & (between(above[x], below[x], share) > 0) & is_finite(np.float32(values[x]))
 
 
-@_compiled
+@loop
 def rescale(
     raw: np.ndarray,
     planes: np.ndarray,

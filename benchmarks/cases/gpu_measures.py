@@ -38,7 +38,6 @@ def run(quick: bool) -> list[Table]:
             results[name] = measure(labels, Path(temporary, name), device=name)
             seconds[name] = Figure(time.perf_counter() - start, "s")
             state = json.loads(Path(temporary, name, "run.json").read_text())
-            print(name, seconds[name].value, state["seconds"], state["busy_seconds"], flush=True)
     check(results["cpu"] == results["cuda"], "both devices give the same numbers")
     table.rows.append(
         {

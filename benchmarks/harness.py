@@ -3,6 +3,7 @@
 A case is a module in `cases/` with `run(quick) -> list[Table]`. It checks its outputs with `check`.
 """
 
+import json
 import os
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ from typing import Literal
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("SOILCT_DATA", ROOT.parent / "shared" / "data"))
 SOILCT = [sys.executable, "-m", "soilct"]
+PAPER_FIGURES = json.loads((ROOT / "bench_data" / "papers.json").read_text())
 NOT_MEASURED = "not measured"
 
 

@@ -31,6 +31,7 @@ def place(case: str) -> tuple[int, int]:
 
 
 def _number(value: float, digits: int = 3) -> str:
+    value = round(value, 4)
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 

@@ -3,16 +3,21 @@
 import numpy as np
 import tifffile
 
-from benchmarks.harness import check
+from benchmarks.harness import PAPER_FIGURES, check
 from soilct.denoise import PAPER_TILE
 from soilct.learning.prepare import prepare
 from soilct.phantom.core import Phantom
 from soilct.unet.spec import read_spec
 
-EPOCHS = 50
+_PAPER = PAPER_FIGURES["training"]
+EPOCHS = _PAPER["epochs"]
 # The paper does not say how many tiles it trained on. It tests on 20, which is a fifth of 100.
 TILES = 80
-CLAIM = {"Training": "The paper's claim, on an RTX 4090", "Time": "365.7 s", "Peak memory": "2019 MB (GPU)"}
+CLAIM = {
+    "Training": f"The paper's claim, on an {_PAPER['gpu']}",
+    "Time": f"{_PAPER['seconds']} s",
+    "Peak memory": f"{_PAPER['megabytes']} MB (GPU)",
+}
 NETWORKS = {"The paper's network and recipe": "paper", "Our default": None}
 
 

@@ -56,7 +56,7 @@ def _cores(quick: bool) -> Table:
     table = Table(
         "Whole-core phantoms",
         f"`soilct.run` on {'×'.join(map(str, shape))} voxels with tilt, cupping, drift, both soil surfaces, "
-        "4% organic matter, and noise at 20% of the contrast between air and matrix. IoU is taken inside the "
+        "about 4% organic matter, and noise at 20% of the contrast between air and matrix. IoU is taken inside the "
         "mask that the run found. Phantoms of other make share no code with those that trained the model.",
     )
     for seed, (name, options) in list(enumerate((COLUMNS | OTHER_COLUMNS).items(), SEED))[
@@ -73,6 +73,8 @@ def _cores(quick: bool) -> Table:
                 "phantom": name,
                 **_porosity(labels, truth),
                 "pore IoU": _iou(labels == PORE, mask & (truth == PORE), 0.85),
+                "true organic": f"{_percent(truth == ORGANIC, mask).value:.1f}%",
+                "organic found": _percent(labels == ORGANIC, mask, better=None),
                 "organic IoU": _iou(labels == ORGANIC, mask & (truth == ORGANIC), 0.65),
                 "mask outside": _percent(truth == 0, mask, 0.2),
                 "soil kept": _percent(mask, truth > 0, 90, "higher"),

@@ -1,6 +1,5 @@
 """The pore measures on a GPU, beside the same machine's CPU."""
 
-import json
 import math
 import tempfile
 import time
@@ -37,7 +36,6 @@ def run(quick: bool) -> list[Table]:
             start = time.perf_counter()
             results[name] = measure(labels, Path(temporary, name), device=name)
             seconds[name] = Figure(time.perf_counter() - start, "s")
-            state = json.loads(Path(temporary, name, "run.json").read_text())
     check(results["cpu"] == results["cuda"], "both devices give the same numbers")
     table.rows.append(
         {

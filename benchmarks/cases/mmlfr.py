@@ -8,13 +8,13 @@ from importlib.util import find_spec
 import numpy as np
 
 import soilct
-from benchmarks.harness import NOT_MEASURED, Figure, Table, check, ratio, timed
+from benchmarks.harness import NOT_MEASURED, PAPER_FIGURES, Figure, Table, check, ratio, timed
 from benchmarks.samples import relative_error, slices
 from soilct_kernels import threads, vmd
 from tests.reference import vmd as literal
 
 # The paper's seconds and megabytes, by the side of the image.
-CLAIMS = {283: (6.84, 25.71), 1700: (260.2, 926.1)}
+CLAIMS = {each["side"]: (each["seconds"], each["megabytes"]) for each in PAPER_FIGURES["mmlfr"]}
 # The tiles of one 1700² slice.
 TILES = 36
 ITERATIONS = vmd.PAPER.iterations

@@ -56,7 +56,7 @@ def _cores(quick: bool) -> Table:
     table = Table(
         "Whole-core phantoms",
         f"`soilct.run` on {'×'.join(map(str, shape))} voxels with tilt, cupping, drift, both soil surfaces, "
-        "about 4% organic matter, and noise at 20% of the contrast between air and matrix. IoU is taken inside the "
+        "organic matter, and noise at 20% of the contrast between air and matrix. IoU is taken inside the "
         "mask that the run found. Phantoms of other make share no code with those that trained the model.",
     )
     for seed, (name, options) in list(enumerate((COLUMNS | OTHER_COLUMNS).items(), SEED))[

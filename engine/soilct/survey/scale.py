@@ -110,9 +110,7 @@ def _grain_level(raw: np.ndarray, smooth: np.ndarray, inside: np.ndarray, air: f
     return _mean(raw[:, ::2, ::2][far][typical][:: 1 + len(values) // 50_000]) if typical.any() else matrix
 
 
-def find_scale(
-    stacks: np.ndarray, inside: np.ndarray, shading: np.ndarray | None = None, outside: float | None = None
-) -> Scale:
+def find_scale(stacks: np.ndarray, inside: np.ndarray, shading: np.ndarray, outside: float | None) -> Scale:
     """Find the scale from windows at full resolution, of which the part `inside` (n, H, W) is soil.
 
     `stacks` (n, 1 or 3, H, W) holds each window, between its neighbours in z if it has any. Air is the grey
@@ -124,7 +122,7 @@ def find_scale(
         float(value) for value in np.quantile(raw[inside][:: 1 + inside.size // 100_000], [0.002, 0.7])
     )
     unit = middle - low or float(np.ptp(raw[inside])) or 1.0
-    shading = np.zeros_like(raw) if shading is None else shading * inside / np.float32(unit)
+    shading = shading * inside / np.float32(unit)
     raw, stacked = (
         np.where(inside, (values - np.float32(middle)) / np.float32(unit), np.float32(0)) - shading
         for values in (raw, stacks.mean(axis=1))
@@ -163,10 +161,3 @@ def find_scale(
         if source == "assumed" or lighter > (0.3 if resolved else 0.05):
             air, source, follows = outside, "surroundings", 0.0
     return Scale(middle + unit * float(air), middle + unit * float(matrix), unit * noise, source, follows)
-
-
-def air_and_matrix(images: np.ndarray) -> tuple[float, float]:
-    """The scale of loose slices (n, H, W) that hold nothing but soil."""
-    some = images[:: max(1, images.size // 2_000_000)].astype(np.float32)
-    scale = find_scale(some[:, None], np.isfinite(some))
-    return scale.air, scale.matrix

@@ -114,9 +114,9 @@ class PageReader:
         """Bytes that reading one page holds beside its slice."""
         if self._layout is None:
             return 3 * self._bytes
-        return self._bytes * (
-            (self._compression != 1 or self._tiled) + (len(self._shape) > 2) + (self._predictor == 3)
-        )
+        # Colour takes the whole page, and as much again to compare its samples.
+        colour = 2 * (len(self._shape) > 2)
+        return self._bytes * ((self._compression != 1 or self._tiled) + colour + (self._predictor == 3))
 
     def locate(self, file: IO[bytes], offset: int | None = None) -> Segments | None:
         """Where the data of the page at `offset` lie. By default the file must hold just one slice."""

@@ -8,7 +8,8 @@ from soilct import config
 from soilct.errors import InputError
 from soilct.io.opening import open_volume
 from soilct.io.store import slab_depth
-from soilct.io.volume import Volume, describe
+from soilct.io.volume import Volume
+from soilct.survey.result import check_mask
 from soilct.unet import spec
 
 
@@ -81,9 +82,5 @@ def open_mask(source: Any, volume: Volume) -> Volume:
         mask = open_volume(source)
     except InputError as error:
         raise InputError(f"--core must be auto, none or a mask. {error}") from error
-    if mask.shape not in (volume.shape, (1, *volume.shape[1:])):
-        raise InputError(
-            f"the --core mask is {describe(mask.shape)}, but the scan is {describe(volume.shape)}: "
-            "give a mask of the scan's shape, or of one slice"
-        )
+    check_mask(mask, volume)
     return mask

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from soilct.errors import InputError
 from soilct.io.paths import replacing
-from soilct.io.volume import Volume
+from soilct.io.volume import Volume, describe
 from soilct.survey.fields import Nodes
 from soilct.survey.scale import Scale
 from soilct.survey.surfaces import within_surfaces
@@ -18,6 +19,14 @@ from soilct_kernels.rescale import Field, rescale, soil_mask
 
 # Corrected grey is cut to this range, so that a metal inclusion cannot swamp the network.
 _SEEN = (-2, 4)
+
+
+def check_mask(mask: Volume, volume: Volume) -> None:
+    if mask.shape not in (volume.shape, (1, *volume.shape[1:])):
+        raise InputError(
+            f"the --core mask is {describe(mask.shape)}, but the scan is {describe(volume.shape)}: "
+            "give a mask of the scan's shape, or of one slice"
+        )
 
 
 def read_mask(mask: Volume, z0: int, z1: int) -> np.ndarray:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from soilct.errors import InputError
-from soilct.io.volume import Volume, describe
+from soilct.io.volume import Volume
 from soilct.survey import sample as sampling
 from soilct.survey import windows
 from soilct.survey.fields import Nodes
 from soilct.survey.outline import Outline, find_outline
-from soilct.survey.result import Survey, read_mask
+from soilct.survey.result import Survey, check_mask, read_mask
 from soilct.survey.sample import Sample
 from soilct.survey.scale import Scale, find_scale
 from soilct.survey.shading import find_shading
@@ -34,11 +34,7 @@ def survey_memory(shape: tuple[int, ...], dtype: DTypeLike) -> int:
 
 
 def _drawn_nodes(mask: Volume, volume: Volume, sample: Sample, nodes: Nodes) -> np.ndarray:
-    if mask.shape[1:] != volume.shape[1:] or len(mask) not in (1, len(volume)):
-        raise InputError(
-            f"the core mask {mask.name} is {describe(mask.shape)}, but the scan is {describe(volume.shape)}. "
-            "A mask has the scan's shape, or is one slice that holds for all"
-        )
+    check_mask(mask, volume)
     at = np.ix_(*(nodes.positions(len(cells)).astype(int) for cells in sample.nodes))
     inside = np.stack(threads.map(lambda z: read_mask(mask, z, z + 1)[0][at], sample.z))
     if not inside.any():

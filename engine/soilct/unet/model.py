@@ -1,6 +1,5 @@
 """A network with its specification, stored as one safetensors file."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from soilct.errors import InputError
+from soilct.io.paths import replacing
 from soilct.unet.networks import CompactUNet, PaperUNet
 from soilct.unet.spec import ModelSpec, model_path, read_spec
 
@@ -45,6 +45,5 @@ class Model:
     def save(self, path: str | Path) -> None:
         """Write the model, so that a crash leaves the old file or the new one."""
         weights = {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
-        partial = Path(f"{path}.partial")
-        partial.write_bytes(save(weights, self.spec.metadata()))
-        os.replace(partial, path)
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(save(weights, self.spec.metadata()))

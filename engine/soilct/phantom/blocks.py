@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from soilct.labels import PORE
 from soilct.phantom import bodies, scanner
@@ -14,7 +13,7 @@ from soilct.phantom.rock import cement, rock
 from soilct.phantom.soil import Soil
 
 DEPTH, SIDE = 20, 208
-_KINDS = {"soil": 0.76, "rock": 0.18, "cement": 0.06}
+_KINDS = {"soil": 0.77, "rock": 0.18, "cement": 0.05}
 # The share of soils that come from the widest ranges. The others are ordinary ones of these fabrics.
 _WIDE = 0.55
 _FABRICS = {"loam": 0.36, "spongy": 0.22, "clay": 0.12, "aggregates": 0.1, "sand": 0.2}
@@ -57,16 +56,10 @@ def _soil(rng: np.random.Generator, size: float, shape: Shape) -> tuple[np.ndarr
         maker = (bodies.roots, bodies.fragments, bodies.biopores, bodies.vughs)[
             rng.choice(4, p=[0.58, 0.08, 0.17, 0.17])
         ]
-        thick = maker(rng, rng.uniform(6, 34, rng.integers(1, 3)))
+        thick = maker(rng, rng.uniform(6, 40, rng.integers(1, 3)))
         thick["centre"] = rng.uniform((0, 30, 30), (shape[0], SIDE - 30, SIDE - 30), (len(thick), 3))
         bodies.paint(thick, soil.table, 0, grey, phases)
     return grey, phases
-
-
-def _sharpened(rng: np.random.Generator, grey: np.ndarray, strength: float, sigma: float) -> np.ndarray:
-    """As `scanner.add_fringes`, but mostly across slices too."""
-    wide = ndimage.gaussian_filter(grey, (sigma * (rng.random() < 0.7), sigma, sigma), truncate=2.5)
-    return grey + np.float32(strength) * (grey - wide)
 
 
 def random_block(rng: np.random.Generator) -> Block:
@@ -83,14 +76,17 @@ def random_block(rng: np.random.Generator) -> Block:
     )
     grey, phases = scanner.blur(grey, sigma, sigma_z), phases[edge : edge + DEPTH].copy()
     optics, fringes = rng.uniform(*{"soil": (0, 1), "rock": (0.5, 1), "cement": (-0.5, 0.8)}[kind]), 0.0
+    across = rng.random() < 0.7
     if optics < 0.22:
         # Scatter and loose linings give edges long tails.
-        grey = _sharpened(rng, grey, -rng.uniform(0.05, 0.5 if kind == "cement" else 0.33), rng.uniform(2, 6))
+        width = rng.uniform(2, 6)
+        grey = scanner.add_fringes(grey, -rng.uniform(0.05, 0.33), width, width * across)
     pores = grey[::3, ::3][phases[::3, ::3] == PORE]
     darkest = min(0.3, float(np.quantile(pores, 0.02))) if len(pores) > 30 else 0.3
     if optics > 0.76:
         fringes = log_uniform(rng, 0.2, 3.5 if size > 5 else 1.4)
-        fringed = _sharpened(rng, grey, fringes, sigma + rng.uniform(0.5, 2.5))
+        width = sigma + rng.uniform(0.5, 2.5)
+        fringed = scanner.add_fringes(grey, fringes, width, width * across)
         grey = np.minimum(grey, fringed) if optics > 0.96 else fringed
     if rng.random() < (0.3 if kind == "rock" else 0.05):
         # Streaks, and bubbles in a wet sample, are darker than the pores round them.

@@ -100,6 +100,26 @@ def bubbles(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
     return _bodies(rng, radius, PORE, (1, 1.15), (0.9, 1))
 
 
+def filled_bubbles(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
+    """Voids that hold water or loose precipitate. Only their shape tells them from organic matter."""
+    bodies = bubbles(rng, radius)
+    _draw(rng, bodies, grey=(0.1, 0.8), texture=(0, 0.06))
+    _draw(rng, bodies, 0.3, core_end=(0.3, 0.7), core_grey=(0.1, 0.8))
+    bodies["core_grey"] = np.where(bodies["grey"] < 0.5, bodies["core_grey"].clip(0, 0.45), bodies["grey"])
+    bodies["label"] = np.where(bodies["grey"] < 0.5, PORE, MATRIX)
+    return bodies
+
+
+def ooids(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
+    """Grains and fossils of limestone, whose pores are too fine to resolve, often in a denser shell."""
+    bodies = _bodies(rng, radius, MATRIX, (1, 2.5), (0.6, 1))
+    _draw(rng, bodies, grey=(0.4, 0.9), rough=(0, 0.06), texture=(0.02, 0.2), cell=(1, 2.5))
+    _draw(rng, bodies, 0.6, skin_start=(0.75, 0.93), skin_grey=(0.6, 1.1))
+    _draw(rng, bodies, 0.4, core_end=(0.3, 0.7), core_grey=(0.4, 1.05))
+    _draw(rng, bodies, 0.4, gap_end=(1.04, 1.2))
+    return bodies
+
+
 def stones(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
     """Quartz and feldspar: as dense as the matrix or a little denser, and part of it."""
     bodies = _bodies(rng, radius, MATRIX, (1, 1.8), (0.6, 1))

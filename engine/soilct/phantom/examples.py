@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from soilct.labels import ORGANIC, OUTSIDE, PHASES, PORE
-from soilct.phantom import scanner
+from soilct.phantom.artefacts import broad_ring, noise_bank, noise_patch, ring_patch
 from soilct.phantom.blocks import DEPTH, SIDE, Block, random_block
 from soilct.phantom.ranges import log_uniform, sometimes
 from soilct.phantom.sections import smooth_pattern
@@ -15,17 +15,6 @@ _POOL = 250
 _OVERSAMPLED, _LONE, _LONE_ROCK = 0.2, 0.2, 0.55
 # Slices lie so many voxels apart, with these chances.
 _STEPS = {1: 0.92, 2: 0.045, 3: 0.02, 7: 0.015}
-
-
-def noise_bank(seed: int) -> list[tuple[float, np.ndarray]]:
-    """Blocks of unit noise, from white to coarse, each with the sigma of its grain."""
-    grains = [(0, 0), (0, 0), (0.5, 0), (0.6, 0.4), (0.6, 0), (0.7, 0.7), (0.9, 0.5), (1.1, 1.1), (1.6, 1.4)]
-    bank = [(a, scanner.noise((seed, i), a, b, 0, (16, 400, 400))) for i, (a, b) in enumerate(grains)]
-    # Filtered back-projection leaves little noise at low frequencies.
-    for sigma, noise in bank[3:7:3]:
-        sharpened = scanner.add_fringes(noise, 3, 2 * sigma)
-        bank.append((sigma, sharpened / sharpened.std()))
-    return bank
 
 
 def _interpolated(volume: np.ndarray, places: list[np.ndarray], width: float) -> np.ndarray:
@@ -123,24 +112,12 @@ class Examples:
             first = max(0, rng.integers(-len(grey), len(grey)))
             grey[first:, max(0, rng.integers(-side, side // 2)) :] *= np.float32(rng.uniform(0.76, 1.22))
         if rng.random() < 0.25:
-            rows, columns = (np.arange(side) + rng.uniform(-300, 200) for _ in range(2))
-            radius, key = np.hypot(rows[:, None], columns) / log_uniform(rng, 1, 3), int(rng.integers(2**32))
-            grey += np.float32(log_uniform(rng, 0.005, 0.12)) * scanner.rings((key,), radius)
+            grey += np.float32(log_uniform(rng, 0.005, 0.12)) * ring_patch(rng, side, log_uniform(rng, 1, 3))
         if rng.random() < (0.25 if block.is_rock else 0.04):
-            # Where a detector's modules meet, a broad ring, often with one sharp side.
-            (y, x), radius = rng.uniform(0, side, 2), log_uniform(rng, 60, 600)
-            angle = rng.uniform(0, 2 * math.pi)
-            rows, columns = (
-                np.arange(side) - y + radius * math.sin(angle),
-                np.arange(side) - x + radius * math.cos(angle),
-            )
-            beyond = np.hypot(rows[:, None], columns) - radius
-            widths = np.where(beyond > 0, log_uniform(rng, 2, 40), log_uniform(rng, 2, 40))
-            grey += (rng.uniform(-0.33, 0.15) * np.exp(-((beyond / widths) ** 2))).astype(np.float32)
-        sigma, noise = self._noises[rng.integers(len(self._noises))]
-        level = 0.01 + (0.55 * rng.random() if block.is_rock else 0.5 * rng.random() ** 2)
-        z, y, x = (rng.integers(a - b + 1) for a, b in zip(noise.shape, grey.shape, strict=True))
-        grey += np.float32(level / max(1, 1.6 * sigma)) * noise[z : z + len(grey), y : y + side, x : x + side]
+            grey += broad_ring(rng, side)
+        sigma, noise = noise_patch(rng, self._noises, grey.shape)
+        level = 0.01 + (0.55 * rng.random() ** 1.3 if block.is_rock else 0.45 * rng.random() ** 1.6)
+        grey += np.float32(level / max(1, 1.6 * sigma)) * noise
         return grey
 
     def _stored(self, grey: np.ndarray, block: Block, phases: np.ndarray) -> np.ndarray:

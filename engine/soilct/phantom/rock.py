@@ -7,6 +7,8 @@ from soilct.labels import DENSE, MATRIX, PORE
 from soilct.phantom import bodies
 from soilct.phantom.fields import Shape, packing, rough_field
 
+_LIMESTONE = 0.35
+
 
 def rock(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     """Attenuation (air 0, matrix 1) and phases of cemented grains. Contacts and clay are dark matrix."""
@@ -39,7 +41,20 @@ def rock(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarray
     # A slit too narrow to resolve is a grain contact.
     resolved = ndimage.maximum_filter(ndimage.minimum_filter(void, (1, 3, 3)), (1, 5, 5)) & void
     labels = np.where(resolved, PORE, np.where(dense & (grey > 1.5), DENSE, MATRIX))
-    return grey, labels.astype(np.uint8)
+    labels = labels.astype(np.uint8)
+    if rng.random() < _LIMESTONE:
+        _dissolve(rng, grey, labels)
+    return grey, labels
+
+
+def _dissolve(rng: np.random.Generator, grey: np.ndarray, labels: np.ndarray) -> None:
+    """Make limestone of it: patches of fine pores, and microporous grains."""
+    seed, shape = int(rng.integers(2**32)), grey.shape
+    fine = rough_field((seed, 0), rng.uniform(2, 6), 0.5, 0, shape)
+    void = fine + np.float32(0.6) * rough_field((seed, 1), 30, 0, 0, shape) > rng.uniform(1, 2.2)
+    grey[void], labels[void] = 0, PORE
+    grains = bodies.scatter((seed, 2), bodies.ooids, rng.uniform(12, 50), rng.uniform(0.05, 0.35), 0, shape)
+    bodies.paint(grains, rng.standard_normal((32, 32, 32), np.float32), 0, grey, labels)
 
 
 def cement(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -47,9 +62,15 @@ def cement(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarr
     seed = int(rng.integers(2**32))
     grey = 1 + np.float32(rng.uniform(0, 0.07)) * rough_field((seed, 0), rng.uniform(1, 6), 0.6, 0, shape)
     labels, table = np.full(shape, MATRIX, np.uint8), rng.standard_normal((32, 32, 32), np.float32)
-    for index, (maker, radii, most) in enumerate(
-        [(bodies.nodules, (2, 5), 0.02), (bodies.bubbles, (1.8, 5), 0.15), (bodies.bubbles, (4, 14), 0.2)], 1
-    ):
-        found = bodies.scatter((seed, index), maker, rng.uniform(*radii), most * rng.random() ** 2, 0, shape)
+    populations = [
+        (bodies.nodules, (2, 5), 0.02),
+        (bodies.filled_bubbles, (2, 9), 0.25),
+        (bodies.bubbles, (1.8, 5), 0.15),
+        (bodies.bubbles, (4, 14), 0.2),
+    ]
+    for index, (maker, radii, most) in enumerate(populations, 1):
+        found = bodies.scatter(
+            (seed, index), maker, rng.uniform(*radii), most * rng.random() ** 1.5, 0, shape
+        )
         bodies.paint(found, table, 0, grey, labels)
     return grey, labels

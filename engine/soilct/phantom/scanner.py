@@ -33,9 +33,15 @@ def _kernel(sigma: float) -> np.ndarray:
     return (weights / weights.sum()).astype(np.float32)
 
 
-def add_fringes(images: np.ndarray, strength: float, sigma: float) -> np.ndarray:
-    """Phase contrast: a dark line on the air side of each edge and a bright one on the other."""
-    return images + np.float32(strength) * (images - blur(images, sigma, 0)) if strength else images
+def add_fringes(images: np.ndarray, strength: float, sigma: float, sigma_z: float = 0) -> np.ndarray:
+    """Phase contrast: a dark line on the air side of each edge and a bright one on the other.
+
+    A negative strength gives edges long tails, as scatter does.
+    """
+    if not strength:
+        return images
+    wide = ndimage.gaussian_filter(images, (sigma_z, sigma, sigma), truncate=_TRUNCATE)
+    return images + np.float32(strength) * (images - wide)
 
 
 def noise(key: tuple[int, ...], sigma: float, sigma_z: float, z0: int, shape: Shape) -> np.ndarray:

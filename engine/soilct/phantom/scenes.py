@@ -10,8 +10,9 @@ from scipy import ndimage
 
 from soilct.labels import AIR, CONTAINER, KINDS, SOIL
 from soilct.phantom import scanner
+from soilct.phantom.artefacts import Noises
 from soilct.phantom.ranges import log_uniform, sometimes
-from soilct.phantom.sections import Noises, Section, resampled, smooth_pattern
+from soilct.phantom.sections import Section, resampled, smooth_pattern
 
 SIDE = 160
 INVERTED = 0.1

@@ -1,7 +1,6 @@
 """A stock of blurred slices of random soils and rocks, from which the survey's examples are cut."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,6 @@ from soilct.phantom.soil import Soil
 
 SIDE = 256
 _ROCK, _CEMENT, _TIGHT, _ROOTED = 0.15, 0.03, 0.07, 0.17
-# Blocks of unit noise, each with the sigma of its grain.
-Noises = Sequence[tuple[float, np.ndarray]]
 
 
 class Section(NamedTuple):

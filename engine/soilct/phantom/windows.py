@@ -8,8 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from soilct.phantom import scanner
+from soilct.phantom.artefacts import Noises, broad_ring, noise_patch, ring_patch
 from soilct.phantom.ranges import log_uniform, sometimes
-from soilct.phantom.sections import SIDE, Noises, Section, resampled, smooth_pattern
+from soilct.phantom.sections import SIDE, Section, resampled, smooth_pattern
 
 INVERTED = 0.12
 
@@ -46,7 +47,9 @@ def _optics(rng: np.random.Generator, grey: np.ndarray, section: Section, zoom: 
         return scanner.add_fringes(grey, -rng.uniform(0.05, 0.3), rng.uniform(2.5, 6))
     if chance > 0.72:
         fringed = scanner.add_fringes(
-            grey, log_uniform(rng, 0.2, 3), section.blur * zoom + rng.uniform(0.5, 2)
+            grey,
+            log_uniform(rng, 0.2, 3.5),
+            (section.blur + rng.uniform(0.3, 2)) * zoom ** rng.uniform(0.5, 1),
         )
         return np.minimum(grey, fringed) if chance > 0.95 else fringed
     return grey
@@ -66,21 +69,28 @@ def _shading(rng: np.random.Generator, count: int, side: int) -> tuple[np.ndarra
 def _noise(
     rng: np.random.Generator, noises: Noises, count: int, side: int, zoom: float, is_rock: bool
 ) -> np.ndarray:
-    sigma, block = noises[int(rng.integers(len(noises)))]
+    sigma, noise = noise_patch(rng, noises, (count, side, side))
     level = 0.008 + (0.6 * rng.random() if is_rock else 0.45 * rng.random() ** 1.8)
     level *= (rng.random() < 0.99) / max(1, 1.3 * sigma)
-    z, y, x = (rng.integers(a - b + 1) for a, b in zip(block.shape, (count, side, side), strict=True))
-    noise = block[z : z + count, y : y + side, x : x + side]
     if zoom > 1 and rng.random() < 0.7:
         at = np.arange(side) / zoom
         noise = np.stack([resampled(image, at, at) for image in noise])
     return np.float32(level) * noise
 
 
-def _rings(rng: np.random.Generator, side: int) -> np.ndarray:
-    rows, columns = (np.arange(side) + rng.uniform(-300, 200) for _ in range(2))
-    radius = np.hypot(rows[:, None], columns) / (1 if rng.random() < 0.6 else log_uniform(rng, 1, 12))
-    return scanner.rings((int(rng.integers(2**32)),), radius)
+def _rings(rng: np.random.Generator, count: int, side: int, is_tight: bool) -> np.ndarray:
+    """Dense rock lets few rays through, so its rings are strong, and they are all that it shows."""
+    rings = np.zeros((count, side, side), np.float32)
+    if rng.random() < (0.65 if is_tight else 0.3):
+        width = 1 if rng.random() < 0.5 else log_uniform(rng, 1, 12)
+        rings += np.float32(log_uniform(rng, 0.005, 0.12)) * np.stack(
+            [ring_patch(rng, side, width) for _ in rings]
+        )
+    if rng.random() < (0.5 if is_tight else 0.04):
+        rings += np.float32(rng.random()) * np.stack(
+            [broad_ring(rng, side) * (rng.random() < 0.6) for _ in rings]
+        )
+    return rings
 
 
 def draw_windows(
@@ -94,7 +104,7 @@ def draw_windows(
     first = sections[int(rng.integers(len(sections)))]
     others = [sections[index] for index in rng.integers(len(sections), size=12 * (rng.random() < 0.35))]
     soils = [first, *[other for other in others if abs(math.log(other.blur / first.blur)) < 0.2][:2]]
-    zoom = log_uniform(rng, 1, 4) if rng.random() < 0.3 else 1.0
+    zoom = log_uniform(rng, 1, 4) if rng.random() < (0.5 if first.is_rock else 0.3) else 1.0
     cuts = [_cut(rng, soils[index % len(soils)], zoom, side) for index in range(count)]
     grey, phases = (np.stack(part) for part in zip(*cuts, strict=True))
     grey = _optics(rng, grey, first, zoom)
@@ -104,8 +114,7 @@ def draw_windows(
         grey -= np.float32(rng.uniform(0.2, 0.7)) * (3 * spots).clip(0, 1) * (1 - 3 * grey).clip(0, 1)
     air, matrix = _shading(rng, count, side)
     grey = air + (matrix - air) * grey + _noise(rng, noises, count, side, zoom, first.is_rock)
-    if rng.random() < 0.3:
-        grey += np.float32(log_uniform(rng, 0.005, 0.12)) * np.stack([_rings(rng, side) for _ in grey])
+    grey += _rings(rng, count, side, first.porosity < 0.01)
     if rng.random() < 0.06:
         grey = ndimage.uniform_filter(grey, (1, 3, 3))
     if rng.random() < 0.3:

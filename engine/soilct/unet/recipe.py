@@ -26,7 +26,7 @@ from soilct_kernels import threads
 
 SIDE = 128
 RATE, DECAY = 3e-3, 0.03
-FIRST_SOILS, CROPS_PER_SOIL = 40, 64
+FIRST_SOILS, CROPS_PER_SOIL = 40, 112
 CALIBRATION_CROPS = 1024
 
 
@@ -56,13 +56,17 @@ def batches(spec: ModelSpec, seed: int, batch: int, device: str) -> Iterator[Bat
         yield as_tensor(stacks_input(stacks, spec)), targets.to(device, non_blocking=True)
 
 
+def _loss(network: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+    return phase_loss(network(images).float().contiguous(), targets)
+
+
 class _Phantoms(Objective):
-    def __init__(self, stream: Iterator[Batch], batch: int) -> None:
+    def __init__(self, stream: Iterator[Batch], batch: int, compiled: bool) -> None:
         self._stream, self._batch = stream, batch
+        self._loss = torch.compile(_loss) if compiled else _loss
 
     def losses(self, network: nn.Module, step: int) -> Iterator[tuple[Tensor, float]]:
-        images, targets = next(self._stream)
-        yield phase_loss(network(images).float().contiguous(), targets), 1
+        yield self._loss(network, *next(self._stream)), 1
 
     def finish(self, network: nn.Module) -> dict[str, float]:
         fresh = itertools.islice(self._stream, CALIBRATION_CROPS // self._batch)
@@ -77,8 +81,12 @@ def train(
     batch: int = 6,
     rate: float = RATE,
     device: str = "auto",
+    compiled: bool = False,
 ) -> None:
-    """Train from scratch, or from the model `start`, with a rate that falls to 0 as the time runs out."""
+    """Train from scratch, or from the model `start`, with a rate that falls to 0 as the time runs out.
+
+    `compiled` makes a step quicker, and needs a C++ compiler.
+    """
     process.recycle_memory()
     torch.manual_seed(seed)
     torch.backends.cudnn.benchmark = True
@@ -90,7 +98,9 @@ def train(
     settings = TrainingSettings(
         minutes=minutes, batch=batch, learning_rate=rate, weight_decay=DECAY, seed=seed
     )
-    stage = train_stage(model.network, _Phantoms(stream, batch), settings, device, out) | {"batch": batch}
+    stage = train_stage(model.network, _Phantoms(stream, batch, compiled), settings, device, out) | {
+        "batch": batch
+    }
     notes = {"trained_on": "phantoms", "stages": [*model.spec.notes.get("stages", []), stage]}
     Model(replace(model.spec, notes=notes), model.network).save(out)
 

@@ -15,10 +15,10 @@ from torch.nn import functional
 
 from soilct import process
 from soilct.io.paths import write_file
-from soilct.labels import PHASES, SOIL
+from soilct.labels import PHASES, PORE, SOIL
 from soilct.phantom import scenes, windows
-from soilct.phantom.examples import noise_bank
-from soilct.phantom.sections import Noises, Section, section
+from soilct.phantom.artefacts import Noises, noise_bank
+from soilct.phantom.sections import Section, section
 from soilct.unet.survey_network import OUTLINE, SCALE, SurveyNetwork, at_full_size, levels, normalise
 from soilct.unet.training.objective import Objective
 from soilct.unet.training.settings import TrainingSettings
@@ -26,6 +26,8 @@ from soilct.unet.training.trainer import train_stage
 from soilct_kernels import threads
 
 _DECAY = 0.03
+# Soil is tight below about this porosity.
+_TIGHT = 0.015
 # Windows in a scan, their side, and scans in a batch.
 _WINDOWS = ((1, 48, 48), (1, 96, 20), (2, 96, 12), (4, 96, 8), (6, 96, 6), (8, 96, 5))
 
@@ -51,7 +53,10 @@ def _scale_loss(
     # A level that cannot be known counts for less, and one that is far off for less than its distance.
     sharpness = (0.05 / (errors.detach() + 0.02)).sqrt()
     foreseen = miss.detach().clamp(max=3) / errors + errors.log()
-    missing = (10 * sharpness * miss.log1p() + 0.15 * foreseen).sum(1)
+    # In tight soil, air that is too dark loses few pores, and air that is too bright makes them of noise.
+    tight = (-((phases == PORE) * known).sum((1, 2, 3)) / known.sum((1, 2, 3)) / _TIGHT).exp()
+    lean = torch.stack([tight * torch.where(found[:, 0] > truth[:, 0], 1.5, -0.7), 0 * tight], 1)
+    missing = (10 * (1 + lean) * sharpness * miss.log1p() + 0.15 * foreseen).sum(1)
     # Naming the phases of each cell teaches the features what air and matrix look like.
     shares = [functional.avg_pool2d((phases == phase) * known, SCALE.stride) for phase in PHASES]
     naming = -(functional.log_softmax(maps, 2) * torch.stack(shares, 2)).sum(2).mean((1, 2, 3))

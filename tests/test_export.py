@@ -4,12 +4,15 @@ import tracemalloc
 import numpy as np
 import pytest
 import tifffile
+from scipy import ndimage
 
+import soilct
 from soilct import open_volume
 from soilct.cli import main
 from soilct.io import imagej
 from soilct.jobs.folder import FORMAT
 from soilct.labels import PHASES, SUBREGIONS
+from soilct.phantom.core import Phantom
 from soilct_kernels import threads
 from tests.io.scans import scan, snapshot, write
 from tests.io.test_store import written
@@ -138,3 +141,27 @@ def test_a_mistake_is_refused_and_nothing_is_touched(arguments, message, tmp_pat
     before = snapshot(tmp_path)
     assert export(*arguments, "--overwrite") == 2
     assert message in capsys.readouterr().err and snapshot(tmp_path) == before
+
+
+def test_the_corrected_scan_and_the_maps_are_images(tmp_path, capsys):
+    image = Phantom((12, 96, 96), seed=1, cupping=0.25, core=False).read(0, 12)[0]
+    tifffile.imwrite(tmp_path / "scan.tif", image, photometric="minisblack")
+    summary = soilct.run(tmp_path / "scan.tif", tmp_path / "run", voxel_size="60,30,30um", device="cpu")
+    assert export(tmp_path / "run", tmp_path / "out", "--grey", "--map=diameter", "--map=Distance") == 0
+    grey, diameter, distance = (
+        soilct.open_volume(tmp_path / f"out/{name}.tif") for name in ("grey", "diameter", "distance")
+    )
+    assert len(list((tmp_path / "out").iterdir())) == 3 and grey.voxel_size == diameter.voxel_size == (
+        60,
+        30,
+        30,
+    )
+    phases = soilct.open_volume(tmp_path / "run/phases.ome.zarr")[:]
+    assert np.median(grey[:][phases == 3]) == pytest.approx(1, abs=0.06)
+    assert diameter[:][phases == 1].mean() == pytest.approx(summary["pores"]["mean_diameter"], rel=1e-4)
+    assert np.allclose(distance[:], ndimage.distance_transform_edt(phases != 1, (60, 30, 30)))
+    assert export(tmp_path / "scan.tif", tmp_path / "alone.tif", "--grey") == 0
+    assert np.array_equal(tifffile.imread(tmp_path / "alone.tif"), grey[:])
+    tifffile.imwrite(tmp_path / "scan.tif", image[::-1], photometric="minisblack")
+    assert export(tmp_path / "run", tmp_path / "again.tif", "--grey") == 2
+    assert "has changed" in capsys.readouterr().err

@@ -44,3 +44,14 @@ def grid(shape, spacing=(1, 1, 1), centre=None):
     return np.meshgrid(
         *((np.arange(n) - c) * s for n, c, s in zip(shape, centre, spacing, strict=True)), indexing="ij"
     )
+
+
+def drained(pores, diameters, spacing=(1, 1, 1)):
+    """The voxels under spheres of each diameter, or wider, that can come from the first slice."""
+    radii, covered, counts = ndimage.distance_transform_edt(pores, spacing).round(9), False, []
+    for diameter in diameters[::-1]:
+        labels = ndimage.label(radii >= round(diameter / 2, 9), CORNERS)[0]
+        if (centres := np.isin(labels, labels[0]) & (labels > 0)).any():
+            covered |= ndimage.distance_transform_edt(~centres, spacing).round(9) < round(diameter / 2, 9)
+        counts.append(int(np.sum(covered)))
+    return counts[::-1]

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that importing the package stays instant.
 _HOMES = {
@@ -14,6 +14,8 @@ _HOMES = {
     "dual_segment": "soilct.commands.arrays",
     "segment": "soilct.commands.segment",
     "measure": "soilct.commands.measure",
+    "flow": "soilct.commands.flow",
+    "study": "soilct.commands.study",
     "InputError": "soilct.errors",
     "RunError": "soilct.errors",
 }

@@ -32,6 +32,15 @@ LINES = {
     "fcm": (GREEN, _DASHED),
     "otsu": (BLUE, _DOTTED),
 }
+GROUPS = (
+    (BLUE, ""),
+    (VERMILLION, _DASHED),
+    (GREEN, _DOTTED),
+    (ORANGE, _MIXED),
+    ((204, 121, 167), ""),
+    ((86, 180, 233), _DASHED),
+    (BLACK, _DOTTED),
+)
 
 
 def css(colour: tuple[int, int, int]) -> str:

@@ -24,6 +24,9 @@ SUBREGIONS: Legend = {
     8: ("csocr_away", (255, 0, 255)),
 }
 
+# The class of every labelled voxel, in an export.
+SOIL_CLASS = "soil"
+
 # What the survey tells apart in a coarse slice, and the kinds of scan.
 SOIL, AIR, CONTAINER = range(3)
 KINDS = ("interior", "column", "no wall")

@@ -114,6 +114,8 @@ def taken_over() -> Iterator[None]:
     # Libraries read these as they load. Threads inside BLAS would only compete with ours.
     os.environ["OMP_NUM_THREADS"] = str(cores())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # torch then asks for huge pages, so that a large block costs few faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     choose_caches()
     recycle_memory()
     # Importing torch and numba makes a million objects, and no garbage.

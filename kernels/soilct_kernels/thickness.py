@@ -6,6 +6,8 @@ neighbours leave only a box to paint. For most voxels that box misses the sphere
 keeps wide pores cheap. The result is the same as painting every sphere whole.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from soilct_kernels import bits
@@ -30,6 +32,14 @@ def spheres(squares: np.ndarray, centres: np.ndarray, metric: Metric) -> np.ndar
     return out[
         : loops.ridge(squares.reshape(-1), centres.reshape(-1), *squares.shape[1:], metric.weights, out)
     ]
+
+
+def by_reach(listed: np.ndarray, tiers: Sequence[int], metric: Metric) -> list[np.ndarray]:
+    """Sort spheres under the first of the rising `tiers` that holds the slices which they span each way."""
+    limits, out = np.square(np.add(tiers, 1)) * metric.weights[0], np.empty_like(listed)
+    ends = np.zeros(len(tiers) + 1, np.int64)
+    loops.sort(listed, limits, ends, out)
+    return np.split(out, ends[1:-1])
 
 
 def paint(levels: np.ndarray, listed: np.ndarray, z: int, metric: Metric) -> None:

@@ -9,8 +9,48 @@ from itertools import product
 
 import numpy as np
 
+from soilct_kernels import bits
+
 # One of each pair of opposite steps (z, y, x) to the 26 neighbours.
 DIRECTIONS = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
+
+
+class _Flat:
+    """Bit planes (n + 1, H, words) as one string, between empty rows. The first is the slice before."""
+
+    def __init__(self, planes: np.ndarray) -> None:
+        slices, height, self.row = planes.shape
+        self.plane = (height + 1) * self.row
+        self.start, self.stop = self.row + self.plane, self.row + slices * self.plane
+        straight = np.zeros(self.stop + self.row, np.uint64)
+        straight[self.row : self.stop].reshape(slices, height + 1, self.row)[:, :height] = planes
+        self.bits = straight, bits.shifted(straight, 1)
+
+    def back(self, x: int, z: int = 0, y: int = 0) -> np.ndarray:
+        offset = z * self.plane + y * self.row
+        return self.bits[x][self.start - offset : self.stop - offset]
+
+    def euler(self) -> int:
+        row, first = self.row, self.start - self.row
+
+        def of_plane(straight: np.ndarray, moved: np.ndarray) -> int:
+            """Vertices minus edges plus faces of closed pixels, for bits that start one row early."""
+            wide = straight | moved
+            edges = _count(wide[row:]) + _count(straight[row:] | straight[:-row])
+            return _count(wide[row:] | wide[:-row]) - edges + _count(straight[row:])
+
+        own = [each[first : self.stop] for each in self.bits]
+        paired = [each[first : self.stop] | each[: self.stop - self.plane] for each in self.bits]
+        return of_plane(*paired) - of_plane(*own)
+
+
+def _count(words: np.ndarray) -> int:
+    return int(np.bitwise_count(words).sum(dtype=np.uint32))
+
+
+def euler(phase: np.ndarray) -> int:
+    """The first of `pattern_counts`."""
+    return _Flat(phase).euler()
 
 
 def pattern_counts(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
@@ -27,38 +67,13 @@ def pattern_counts(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
     (14,) int64
         The Euler number for 26-connectivity, then the crossings of the surface along each of `DIRECTIONS`.
     """
-    slices, height, row = phase.shape
-    plane = (height + 1) * row
-    start, stop = row + plane, row + slices * plane
-
-    def flat(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the planes between empty rows, and the same moved one voxel along x."""
-        straight = np.zeros(stop + row, np.uint64)
-        straight[row:stop].reshape(slices, height + 1, row)[:, :height] = planes
-        moved = straight << np.uint64(1)
-        moved[1:] |= straight[:-1] >> np.uint64(63)
-        return straight, moved
-
-    def back(bits: np.ndarray, z: int = 0, y: int = 0) -> np.ndarray:
-        return bits[start - z * plane - y * row : stop - z * plane - y * row]
-
-    def count(bits: np.ndarray) -> int:
-        return int(np.bitwise_count(bits).sum(dtype=np.uint32))
-
-    def plane_euler(straight: np.ndarray, moved: np.ndarray) -> int:
-        """Vertices minus edges plus faces of closed pixels, for bits that start one row early."""
-        wide = straight | moved
-        edges = count(wide[row:]) + count(straight[row:] | straight[:-row])
-        return count(wide[row:] | wide[:-row]) - edges + count(straight[row:])
-
-    inner, outer = flat(phase), flat(rest)
-    own = [bits[start - row : stop] for bits in inner]
-    paired = [bits[start - row : stop] | bits[: stop - plane] for bits in inner]
-    counts = [plane_euler(*paired) - plane_euler(*own)]
+    inner, outer = _Flat(phase), _Flat(rest)
+    counts = [inner.euler()]
     for z, y, x in DIRECTIONS:
         here, there = int(x < 0), int(x > 0)
-        leaving = back(inner[here]) & back(outer[there], z, y)
-        counts.append(count(leaving | back(outer[here]) & back(inner[there], z, y)))
+        counts.append(
+            _count(inner.back(here) & outer.back(there, z, y) | outer.back(here) & inner.back(there, z, y))
+        )
     return np.array(counts)
 
 
@@ -71,8 +86,8 @@ def end_crossings(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
     return pattern_counts(*doubled)[1:] * np.array(DIRECTIONS)[:, 0] / 2
 
 
-def crofton_area(crossings: np.ndarray, spacing: Sequence[float]) -> float:
-    """Estimate a surface's area from its crossings along `DIRECTIONS`, for voxels of size `spacing`.
+def crofton_weights(spacing: Sequence[float]) -> np.ndarray:
+    """The area that a surface has for each crossing along `DIRECTIONS`, with voxels of size `spacing`.
 
     A direction weighs as much as the part of the unit sphere that lies nearest to it.
     """
@@ -85,4 +100,4 @@ def crofton_area(crossings: np.ndarray, spacing: Sequence[float]) -> float:
     points = np.column_stack([heights, radii * np.sin(angles), radii * np.cos(angles)])
     nearest = np.abs(np.einsum("pi,di->pd", points, steps / lengths[:, None])).argmax(axis=1)
     weights = np.bincount(nearest, minlength=len(steps)) / cells.size
-    return float(2 * np.prod(spacing) * np.sum(weights * crossings / lengths))
+    return 2 * np.prod(spacing) * weights / lengths

@@ -26,14 +26,14 @@ def test_a_gpu_agrees_with_the_cpu(options, cupy, phantom, tmp_path, monkeypatch
 @pytest.fixture
 def small_gpu(cupy, monkeypatch):
     """Make the GPU run out of memory for more than `most[0]` slices at a time."""
-    most, infer = [2], segment._Slab.infer
+    most, label = [2], segment.SegmentTask.label
 
-    def limited(slab, segmenter):
-        if slab.task.batching.batch > most[0]:
+    def limited(task, index, raw):
+        if task.batching.batch > most[0]:
             raise cupy.cuda.memory.OutOfMemoryError(10**12, 0)
-        infer(slab, segmenter)
+        return label(task, index, raw)
 
-    monkeypatch.setattr(segment._Slab, "infer", limited)
+    monkeypatch.setattr(segment.SegmentTask, "label", limited)
     return most
 
 

@@ -57,6 +57,14 @@ def test_edited_labels_are_kept_and_can_be_measured(where, scan, classical, copy
     assert results(copy) == results(classical)
 
 
+def test_a_lost_slab_is_not_taken_for_an_erased_one(scan, copy):
+    zarr.open_array(copy / "phases.ome.zarr/0")[70:75, 5:20] = 1
+    (shard := copy / "phases.ome.zarr/0/c/0/0/0").unlink()
+    with pytest.raises(soilct.InputError, match="lacks slices 0 to 63"):
+        soilct.run(scan, copy, **QUICK)
+    assert not shard.exists()
+
+
 def test_data_reach_the_disk_before_their_names_and_records(phantom, tmp_path, monkeypatch):
     synced, unsynced, replace, fsync = set(), [], os.replace, os.fsync
 

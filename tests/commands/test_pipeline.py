@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import soilct
 from soilct.phantom.core import Phantom
+from soilct.stages.label_passes import SegmentPass
 from tests.commands.runs import QUICK, labels, state, summary, table
 
 REGIONS = {"pore": [7], "gravel": [1, 5], "solid": [2, 4, 6], "csocr": [3, 8], "csocr_near": [3]}
@@ -24,7 +25,8 @@ def test_the_default_run_finds_the_pores_and_fills_its_folder(default, phantom):
     assert iou(labels(default) == 1, phantom[1] == 1) > 0.75
     found = state(default)
     assert found["status"] == "finished" and found["device"] == "cpu"
-    assert {"survey", "segment", "dual", "measures", "report"} <= set(found["seconds"])
+    assert {"survey", "segment", "measures", "report"} <= set(found["seconds"])
+    assert not {"dual", "measure-labels"} & set(found["seconds"])
     assert set(found["fingerprints"]) == {"input", "model"} and "torch" in found["versions"]
     assert {path.name for path in default.iterdir()} == {*found["outputs"], "run.json", ".soilct"}
     assert {"report.html", "summary.json", "slices.csv", "run.log"} <= set(found["outputs"])
@@ -184,3 +186,19 @@ def test_the_darkest_solid_is_the_candidate_region_however_much_mineral_is_dense
 
 def test_a_right_run_raises_no_false_alarm(default):
     assert [warning for warning in summary(default)["warnings"] if "voxel size" not in warning] == []
+
+
+def test_the_scan_is_read_once_beyond_its_samples(phantom, tmp_path, monkeypatch):
+    read, run = [], SegmentPass.run
+
+    def counted(self, *arguments):
+        fill = self.volume._fill
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                self.volume, "_fill", lambda z, out: fill(z, out) or read.extend(range(z, z + len(out)))
+            )
+            return run(self, *arguments)
+
+    monkeypatch.setattr(SegmentPass, "run", counted)
+    soilct.run(phantom[0], tmp_path, device="cpu", no_measures=True)
+    assert read == list(range(len(phantom[0])))

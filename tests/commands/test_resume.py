@@ -51,9 +51,9 @@ def test_a_signal_stops_the_run_and_only_unfinished_slabs_are_redone(
     number, scan, classical, tmp_path, written
 ):
     script = (
-        "import os, signal; from soilct.cli import main; from soilct.stages.dual import DualTask;"
-        "signal.signal(signal.SIGINT, signal.default_int_handler); compute = DualTask.compute;"
-        f"DualTask.compute = lambda task, i, data: (i == 2 and os.kill(os.getpid(), {int(number)})) "
+        "import os, signal; from soilct.cli import main; from soilct.stages.dual import BothTask;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); compute = BothTask.compute;"
+        f"BothTask.compute = lambda task, i, data: (i == 2 and os.kill(os.getpid(), {int(number)})) "
         "or compute(task, i, data); main()"
     )
     arguments = [sys.executable, "-c", script, "run", scan, tmp_path, *QUICK_FLAGS]
@@ -63,7 +63,7 @@ def test_a_signal_stops_the_run_and_only_unfinished_slabs_are_redone(
     assert stopped.returncode == 128 + number and stopped.stderr.endswith(f"stopped by {number.name}\n")
     assert state(tmp_path)["status"] == "stopped"
     soilct.run(scan, tmp_path, **QUICK)
-    assert written == [("dual", 2)] and results(tmp_path) == results(classical)
+    assert written == [("phases", 2), ("dual", 2)] and results(tmp_path) == results(classical)
 
 
 @pytest.mark.parametrize("name", ["phases.ome.zarr/0/c/1", "dual-3/2.npz", "summary.json", "report.html"])

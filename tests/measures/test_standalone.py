@@ -16,8 +16,10 @@ from soilct.jobs.passes import plan
 from soilct.jobs.resources import Resources
 from soilct.labels import PHASES
 from soilct.measures import layout, sizes
+from soilct.measures.options import MeasureOptions
 from soilct.measures.scratch import ScratchFiles
 from soilct.stages.measures import MeasuresPass
+from soilct.stages.roi import RoiOptions
 from soilct_kernels import threads
 
 PORES = blobs((20, 24, 30), 0.35, 1.5, 0)
@@ -159,8 +161,11 @@ def test_a_stopped_job_redoes_only_what_is_missing_or_damaged(measure, tmp_path,
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(sizes.Painting, "read", lambda self, index: 1 / (index < 3))
         measure(PHASE_NUMBERS)
-    for name, damage in (("labels", lambda data: data[:-9]), ("distances", lambda data: b"\xff" + data[1:])):
-        (path,) = (tmp_path / "out").rglob(f"measure-{name}-of-5.2.arrays")
+    for name, damage in (
+        ("labels-of-slabs.0", lambda data: data[:-9]),
+        ("distances-of-5.2", lambda data: b"\xff" + data[1:]),
+    ):
+        (path,) = (tmp_path / "out").rglob(f"measure-{name}.arrays")
         path.write_bytes(damage(path.read_bytes()))
 
     def recorded(scratch, index):
@@ -170,7 +175,7 @@ def test_a_stopped_job_redoes_only_what_is_missing_or_damaged(measure, tmp_path,
     monkeypatch.setattr(ScratchFiles, "writing", recorded)
     assert measure(PHASE_NUMBERS) == expected
     redone = [each for each in written if each[0] != "critical"]
-    assert redone == [("labels", 2), ("distances", 2), ("sizes", 3), ("sizes", 4)]
+    assert redone == [("labels", 0), ("distances", 2), ("sizes", 3), ("sizes", 4)]
     assert not list((tmp_path / "out").rglob("*.arrays"))
 
 
@@ -197,7 +202,9 @@ def test_memory_keeps_to_its_estimate_at_any_depth(measure, monkeypatch, sigma):
 
 def test_a_whole_core_fits_a_small_budget():
     def least(depth, threads, budget):
-        measuring = MeasuresPass(Volume("a core", (depth, 3000, 3000), np.uint8, []), 0)
+        measuring = MeasuresPass(
+            Volume("a core", (depth, 3000, 3000), np.uint8, []), 0, MeasureOptions(), RoiOptions()
+        )
         return plan([measuring], Resources("cpu", "", 0, threads, budget, 0, budget, "")).memory
 
     assert all(least(6450, count, 3 * 10**9) <= 3 * 10**9 for count in (1, 2, 64))

@@ -1,17 +1,31 @@
 import json
 import re
+import shlex
 import shutil
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 import tifffile
 
 import soilct
 from soilct.cli import main
+from soilct.report import figures
 from soilct.report.page import write_report
 from tests.commands.runs import QUICK, summary
 
-SECTIONS = ["summary", "slices", "grey", "mmlfr", "profiles", "dual", "sizes", "solids", "methods"]
+SECTIONS = [
+    "summary",
+    "slices",
+    "grey",
+    "mmlfr",
+    "profiles",
+    "dual",
+    "sizes",
+    "function",
+    "solids",
+    "methods",
+]
 
 
 class Page(HTMLParser):
@@ -86,6 +100,54 @@ def test_warnings_come_before_the_numbers(runs):
     assert all(text.index(warning) < text.index("Porosity") for warning in warnings)
 
 
+def test_the_first_screen_says_what_decides_trust(runs):
+    text = Page(runs("default") / "report.html").text
+    first = text[: text.index("The scan as it was read")]
+    for part in ("by volume", "about 128 µm across", "likely", "only synthetic soil"):
+        assert part in first
+    assert "cSOCR" not in first and "Depth counts from the soil's surface at slice" in text
+
+
+def test_the_methods_command_repeats_the_run(image, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tifffile.imwrite("SCAN.tif", image[20:50], photometric="minisblack")
+    options = {"air": 14_100, "margin": "0.1 mm", "slices": slice(-20, None), "voxel_size": (64, 32, 32)}
+    found = soilct.run("SCAN.tif", "first", **options, all_measures=True, flow=True, bin=2, device="cpu")
+    text = Page(tmp_path / "first/report.html").text
+    for part in (
+        "air was set by hand to 14100",
+        "margin of 0.1mm",
+        "doi:10.3390",
+        "Drainage",
+        "Permeability",
+    ):
+        assert part in text
+    with pytest.raises(SystemExit):
+        main(
+            [
+                *shlex.split(re.search(r"soilct (run .*?) Parameters", text)[1].replace("SCAN", "SCAN.tif")),
+                "--device=cpu",
+            ]
+        )
+    assert summary(tmp_path / "OUT") == found
+    titles = [
+        re.search("<title>.*", (tmp_path / name / "report.html").read_text())[0] for name in ("first", "OUT")
+    ]
+    assert titles[0] != titles[1]
+
+
+def test_pore_sizes_show_no_sawtooth_and_rings_hold_enough_soil(runs):
+    pores = summary(runs("default"))["pores"]
+    charts = figures.of_measures(pores)
+    shares = np.array(charts["diameters"].lines[0].series.y)
+    assert np.count_nonzero(np.diff(np.diff(shares[shares > 2]) > 0)) <= 1
+    assert max(charts["radius"].lines[0].series.y) < 250 * summary(runs("default"))["porosity"]
+
+
+def test_two_empty_sets_do_not_agree(runs):
+    assert set(summary(runs("no pores"))["stage_one"]["agreement"].values()) == {None}
+
+
 def test_a_sampled_series_is_not_drawn_in_3d(image, tmp_path):
     (tmp_path / "series").mkdir()
     for z in (20, 30, 40):
@@ -132,7 +194,7 @@ def test_markup_in_names_stays_text(runs, tmp_path):
     ("file", "change", "cause"),
     [
         ("run.json", lambda text: text.replace('"finished"', '"running"'), "not finished"),
-        ("run.json", lambda text: text.replace('"command": "run"', '"command": "measure"'), "soilct measure"),
+        ("run.json", lambda text: text.replace('"command": "run"', '"command": "convert"'), "soilct convert"),
         ("run.json", lambda text: "", "repeat its command"),
         ("summary.json", lambda text: text[:100], "summary.json"),
         ("summary.json", lambda text: "{}", "summary.json"),

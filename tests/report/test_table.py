@@ -4,7 +4,8 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.commands.runs import summary
+import soilct
+from tests.commands.runs import QUICK, summary
 from tests.report.test_page import Page, report
 
 
@@ -68,3 +69,26 @@ def test_one_wrong_folder_is_named_and_nothing_is_written(runs, tmp_path, capsys
     assert report(runs("tiny"), "typo") == 2
     assert "typo is not a run" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_hand_set_greys_and_regions_are_shown_and_doubted(image, tmp_path, capsys):
+    for name, options in {"a": {"air": 13_000}, "b": {"air": 15_000, "slices": "1:"}}.items():
+        soilct.run(image[30:34], name, **QUICK, **options)
+    assert report("a", "b") == 0
+    assert [(row["grey_air"], row["air_source"], row["region"]) for row in rows("cores.csv")] == [
+        ("13000.0", "given", ""),
+        ("15000.0", "given", "slices 1:"),
+    ]
+    assert "set by hand, and in region of interest" in capsys.readouterr().err
+
+
+def test_results_of_measure_and_flow_are_rows_too(runs, tmp_path):
+    measured = soilct.measure(runs("default"), "measured", all_measures=True)
+    flow = soilct.flow(runs("default"), "flowed", bin=2, device="cpu")["flow"]
+    assert report("measured") == 0 and report("measured", "flowed", "--out", "both") == 0
+    first, second = rows("both.csv")
+    assert float(first["biopore_share"]) == measured["biopores"]["share"] and first["permeability"] == ""
+    assert float(first["porosity_150_to_500_um"]) == measured["pores"]["size_classes"]["porosity"][2]
+    assert (
+        float(second["permeability"]) == flow["permeability"] and "µm²" in Page(tmp_path / "both.html").text
+    )

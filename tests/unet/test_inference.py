@@ -38,9 +38,7 @@ def test_the_network_reads_the_raw_and_mmlfr_images_in_place(device, xp, monkeyp
     monkeypatch.setattr(
         "soilct.unet.inference.as_tensor", lambda images: as_tensor(sent.append(images) or images)
     )
-    segmenter._networks["float32"].stem.register_forward_pre_hook(
-        lambda layer, inputs: received.append(inputs[0])
-    )
+    segmenter._model.network.stem.register_forward_pre_hook(lambda layer, inputs: received.append(inputs[0]))
     grey = grey_slices((10, 32, 48))
     segmenter.phases(xp.asarray(grey), xp.ones((4, 32, 48), bool))
     assert received[0].data_ptr() == address(sent[0])
@@ -63,7 +61,7 @@ def test_training_and_inference_build_the_same_input():
 def test_tiles_leave_no_seams(architecture, monkeypatch):
     """Random weights pass on more from afar than trained ones."""
     monkeypatch.setenv("SOILCT_PRECISION", "float32")
-    monkeypatch.setattr(tiles, "LONGEST", 0)
+    monkeypatch.setattr(tiles, "SIDE", 0)
     torch.manual_seed(0)
     spec = ModelSpec(architecture, inputs=("raw",), context=0)
     model, shape = Model.new(spec), (300, 290) if architecture == "compact" else (16, 600)
@@ -83,17 +81,18 @@ def test_tiles_cover_a_slice_once(height, width, where):
         assert all(0 <= t.kept_within[axis].start < t.kept_within[axis].stop <= shape[axis] for t in found)
 
 
-@pytest.mark.parametrize("classes", [(1, 3), (4, 1, 2, 3)])
+@pytest.mark.parametrize("classes", [(1, 3), (3, 1, 2), (4, 1, 2, 3)])
 def test_each_pixel_gets_its_best_class(xp, classes):
-    scores = np.random.default_rng(0).integers(0, 4, (2, 3, 5, 4 * len(classes))).astype(np.float32)
-    best = torch.pixel_shuffle(torch.from_numpy(scores).permute(0, 3, 1, 2), 2).numpy().argmax(axis=1)
+    scores = np.random.default_rng(0).integers(0, 4, (2, 3, 5, 2, 4 * len(classes))).astype(np.float32)
+    cells = torch.from_numpy(scores).permute(0, 3, 4, 1, 2).flatten(0, 1)
+    best = torch.pixel_shuffle(cells, 2).numpy().argmax(axis=1)
     assert (to_host(best_labels(xp.asarray(scores), classes)) == np.take(classes, best)).all()
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_score_that_is_not_finite_is_no_label(xp, value):
-    scores = np.zeros((4, 1, 1, 16), np.float32)
-    scores[range(4), 0, 0, range(0, 16, 4)] = value
+    scores = np.zeros((4, 1, 1, 1, 16), np.float32)
+    scores[range(4), 0, 0, 0, range(0, 16, 4)] = value
     assert (to_host(best_labels(xp.asarray(scores), (1, 2, 3, 4))) == [[NOT_FINITE, 1], [1, 1]]).all()
 
 

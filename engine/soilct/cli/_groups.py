@@ -89,10 +89,80 @@ def job(
 ) -> None: ...
 
 
-def running(no_measures: options.NoMeasures = False, config: options.Config = None) -> None: ...
+def region(
+    slices: Annotated[
+        str | None,
+        typer.Option(metavar="FIRST:END", help="Only these slices, numbered as in Python: 100:900."),
+    ] = None,
+    depth: Annotated[
+        str | None,
+        typer.Option(metavar="FROM:TO", help="Only this depth below the soil's surface: 5mm:45mm."),
+    ] = None,
+    margin: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="Keep this far from the soil's side: 2mm.")
+    ] = None,
+    diameter: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="Only a central cylinder this wide: 60mm.")
+    ] = None,
+    top: Annotated[
+        str | None,
+        typer.Option(metavar="first|last", help="The end that has the soil's surface. Default: found."),
+    ] = None,
+) -> None: ...
 
 
-RUN = labelling, surveying, opening, mmlfr, pfcm, device, job, running
+def measuring(
+    all_measures: Annotated[
+        bool,
+        typer.Option("--all-measures", help="Add drainage, biopores, roots, objects and curves by diameter."),
+    ] = False,
+    size_classes: Annotated[
+        str | None,
+        typer.Option(metavar="EDGES", help="Diameters between the pore classes. Default: 30,150,500,1000um."),
+    ] = None,
+) -> None: ...
+
+
+def flowing(
+    axis: Annotated[
+        str | None, typer.Option(metavar="z|y|x", help="The direction of the flow. Default: z.")
+    ] = None,
+    bin: Annotated[
+        int | None, typer.Option(metavar="N", help="Solve the flow on blocks of N×N×N voxels. Default: 1.")
+    ] = None,
+) -> None: ...
+
+
+def reading_labels(
+    phase: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The label to measure. Default: 1, or 255 in a 0/255 mask."),
+    ] = None,
+    zero: Annotated[
+        str | None,
+        typer.Option(metavar="solid|outside", help="What the label 0 is, where the values do not show it."),
+    ] = None,
+    core: Annotated[
+        str | None, typer.Option(metavar="MASK", help="A mask that is 0 outside the soil.")
+    ] = None,
+) -> None: ...
+
+
+def alone(
+    max_memory: options.MaxMemory = None, overwrite: options.Overwrite = False, quiet: options.Quiet = False
+) -> None: ...
+
+
+def running(
+    no_measures: options.NoMeasures = False,
+    flow: Annotated[
+        bool, typer.Option("--flow", help="Add tortuosity and permeability, as `soilct flow` does.")
+    ] = False,
+    config: options.Config = None,
+) -> None: ...
+
+
+RUN = labelling, surveying, opening, region, measuring, mmlfr, pfcm, device, job, running, flowing
 
 
 def offering(*groups: Command) -> Callable[[Command], Command]:

@@ -14,6 +14,13 @@ def export(
             "--class", metavar="NAME", help="Write a 0/255 mask of pore, organic, soil, ... Repeat for more."
         ),
     ] = None,
+    grey: Annotated[bool, typer.Option("--grey", help="Write the corrected scan: air 0, matrix 1.")] = False,
+    maps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map", metavar="diameter|distance", help="Write the local thickness, or the distance to a pore."
+        ),
+    ] = None,
     no_meshes: Annotated[bool, typer.Option("--no-meshes", help="Write only TIFF stacks.")] = False,
     mesh_step: Annotated[
         int | None, typer.Option(metavar="N", help="Mesh every Nth voxel. Default: as fine as stays handy.")

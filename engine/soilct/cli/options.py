@@ -32,6 +32,10 @@ Config = Annotated[
 Source = Annotated[
     str, typer.Argument(metavar="INPUT", help="A folder or glob of slices, a stack, a volume file or a zarr.")
 ]
+Labels = Annotated[
+    str, typer.Argument(metavar="LABELS", help="Labels or a mask, in any form that a scan takes, or a run.")
+]
+SummaryFolder = Annotated[str, typer.Argument(metavar="OUT", help="A new or empty folder, for summary.json.")]
 Method = Annotated[
     str | None, typer.Option(metavar="unet|kmeans|fcm|otsu", help="How to find the phases. Default: unet.")
 ]

@@ -6,7 +6,10 @@ import typer
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that `soilct run` finished.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Folders that `soilct run`, `measure` or `flow` finished."),
+    ],
     out: Annotated[
         Path | None,
         typer.Option(metavar="NAME", help="Write the table as NAME.csv and NAME.html. Default: cores."),

@@ -10,24 +10,33 @@ from pathlib import Path
 from typing import Any
 
 from soilct.errors import InputError
+from soilct.io.units import VoxelSize, parse_dtype, parse_shape, parse_voxel_size
+from soilct.measures.flow import AXES, FlowOptions
+from soilct.measures.options import MeasureOptions
 from soilct.presets import flag, mmlfr_settings, with_options
+from soilct.stages import roi
 from soilct.stages.settings import RunSettings, SurveyOptions
+from soilct.stages.surface import ENDS
 from soilct.survey.region import is_core_word
 from soilct.unet.spec import model_path, read_spec
 from soilct_kernels import dual, vmd
 
-_FLAGS = ("no_measures", "overwrite", "quiet")
+_FLAGS = ("no_measures", "all_measures", "flow", "overwrite", "quiet")
 _CHOICES = {
     "method": ("unet", *dual.METHODS),
     "preset": ("paper",),
     "classes": (2, 3),
     "fit": ("volume", "slice"),
+    "top": ENDS,
+    "axis": AXES,
 }
 OPENING = ("voxel_size", "shape", "dtype")
 EXECUTION = ("device", "max_memory", "workers", "scheduler")
+REGION = (*roi.NAMES, "top")
 NAMES = (
     *_CHOICES,
-    *("model", "core", "air", "matrix"),
+    *("model", "core", "air", "matrix", "size_classes", "bin"),
+    *roi.NAMES,
     *OPENING,
     *(f"mmlfr_{field.name}" for field in fields(vmd.MmlfrParameters)),
     *(f"pfcm_{name}" for name in ("a", "b", "m", "eta", "alpha")),
@@ -91,7 +100,7 @@ def _checked(name: str, value: Any) -> Any:
         raise InputError(f"--model must be the path of a model file, not {value!r}")
     if name == "pfcm_alpha" and str(value).strip().lower() == "adaptive":
         return "adaptive"
-    if name in ("classes", "workers", "mmlfr_modes", "mmlfr_iterations", "mmlfr_seed"):
+    if name in ("classes", "workers", "bin", "mmlfr_modes", "mmlfr_iterations", "mmlfr_seed"):
         number = _number(name, value)
         if not number.is_integer():
             raise InputError(f"{flag(name)} must be a whole number, not {value!r}")
@@ -112,6 +121,37 @@ def _number(name: str, value: Any) -> float:
     except (ValueError, OverflowError):
         pass
     raise InputError(f"{flag(name)} must be a number, written like 0.25, not {value!r}")
+
+
+def wanted(options: dict[str, Any]) -> tuple[MeasureOptions | None, FlowOptions | None]:
+    """What a run is to do with its labels."""
+    measures, flow = MeasureOptions.of(options), FlowOptions.of(options)
+    if options.get("no_measures") and measures != MeasureOptions():
+        raise InputError("--no-measures contradicts --all-measures and --size-classes")
+    if not options.get("flow") and flow != FlowOptions():
+        raise InputError("--axis and --bin are for --flow")
+    return None if options.get("no_measures") else measures, flow if options.get("flow") else None
+
+
+def as_typed(options: dict[str, Any], voxel_size: VoxelSize | None = None) -> dict[str, Any]:
+    """The gathered options that decide results, as a command would give them. Files keep only their names."""
+    typed = {name: options[name] for name in NAMES if options.get(name, False) is not False}
+    typed = {name: value for name, value in typed.items() if name not in (*EXECUTION, "overwrite", "quiet")}
+    typed |= roi.RoiOptions.of(options).typed()
+    for name in {"model", "core"} & typed.keys():
+        typed[name] = Path(typed[name]).name if isinstance(typed[name], str | os.PathLike) else "MASK"
+    spelt = {
+        "shape": lambda value: ",".join(map(str, parse_shape(value))),
+        "dtype": lambda value: (dtype := parse_dtype(value)).name + "be" * (dtype.byteorder == ">"),
+        "size_classes": lambda _: MeasureOptions.of(options).parameters()["size_classes"],
+        "margin": str,
+    }
+    typed |= {name: spell(typed[name]) for name, spell in spelt.items() if name in typed}
+    if size := voxel_size or ("voxel_size" in typed and parse_voxel_size(typed["voxel_size"])):
+        typed["voxel_size"] = (
+            f"{size[0]:.9g}um" if len(set(size)) == 1 else "z={:.9g},y={:.9g},x={:.9g}um".format(*size)
+        )
+    return typed
 
 
 def settle(options: dict[str, Any]) -> RunSettings:

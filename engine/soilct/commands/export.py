@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -19,40 +20,39 @@ from soilct.io.opening import open_image, open_volume
 from soilct.io.paths import (
     absolute,
     check_output,
-    is_litter,
     remove_partial,
     require_folder,
     require_replaceable,
     resolved,
+    visible_entries,
 )
 from soilct.io.run_folder import DUAL_STORE, PHASES_STORE, check_finished, is_run, read_state, read_summary
 from soilct.io.volume import Volume
 from soilct.jobs.limits import require_readable
 from soilct.jobs.progress import Progress
+from soilct.labels import SOIL_CLASS
 from soilct.report.meshes import MESHES, write_meshes
 
 STORES = {"phases": PHASES_STORE, "dual": DUAL_STORE}
-DEFAULT_MESHES = ("pore", "csocr_near", "csocr_away")
+DEFAULT_MESHES = ("pore", "organic", "csocr_near", "csocr_away")
 # A region of the dual segmentation is all the sub-regions whose names start with its own.
 REGIONS = ("gravel", "solid", "csocr")
-# The class of every labelled voxel.
-SOIL = "soil"
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A TIFF to write: all values of `volume`, or a mask of those in `select`."""
+    """A TIFF to write: all values of `volume`, a mask of those in `select`, or the map of that `name`."""
 
     volume: Volume
     name: str
     select: tuple[int, ...] = ()
     facts: dict[str, str] = field(default_factory=dict)
+    is_map: bool = False
 
     @property
     def bytes(self) -> int:
-        return math.prod(self.volume.shape) * (
-            1 if self.select else imagej.stored_type(self.volume.dtype).itemsize
-        )
+        size = 4 if self.is_map else 1 if self.select else imagej.stored_type(self.volume.dtype).itemsize
+        return math.prod(self.volume.shape) * size
 
 
 def export(
@@ -60,6 +60,8 @@ def export(
     out: str | os.PathLike[str],
     *,
     classes: Sequence[str] = (),
+    grey: bool = False,
+    maps: Sequence[str] = (),
     no_meshes: bool = False,
     mesh_step: int | None = None,
     overwrite: bool = False,
@@ -69,48 +71,83 @@ def export(
     """Write into the folder `out`, or write the one stack `out` if it is named as a TIFF."""
     run, target = Path(source).expanduser().absolute(), absolute(out)
     volumes = _run_volumes(run, opening) if is_run(run) else _one_volume(source, opening)
-    stacks = {name: Stack(volume, name) for name, volume in volumes.items()}
-    if classes:
-        stacks = {stack.name: stack for stack in (_class(name, volumes) for name in classes)}
     for volume in volumes.values():
         check_output(target, volume)
         require_readable(volume)
         volume.check()
+    chosen = [*(_class(name, volumes) for name in classes), *_images(run, volumes, grey, maps)]
+    stacks = {stack.name: stack for stack in chosen or map(Stack, volumes.values(), volumes)}
+    check_output(target, *(stack.volume for stack in chosen))
     meshes: list[str] = []
     if target.suffix.lower() in tiff.SUFFIXES:
-        if classes and len(stacks) > 1:
-            raise InputError(f"{target.name} can hold one class. For several, give a folder.")
+        if chosen and len(stacks) > 1:
+            raise InputError(f"{target.name} can hold one class or image. For several, give a folder.")
         files, folder = {target: next(iter(stacks.values()))}, target.parent
-        outline = target.with_stem(f"{target.stem}_{SOIL}")
+        outline = target.with_stem(f"{target.stem}_{SOIL_CLASS}")
     else:
         files, folder = {target / f"{name}.tif": stack for name, stack in stacks.items()}, target
-        outline = target / f"{SOIL}.tif"
+        outline = target / f"{SOIL_CLASS}.tif"
         require_folder(target)
-        held = sorted(path for path in target.glob("[!.]*") if not is_litter(path.name))
-        require_replaceable(held, _is_export, overwrite=True)
+        require_replaceable(visible_entries(target), _is_export, overwrite=True)
         if is_run(run) and not no_meshes:
-            meshes = _meshes(list(stacks) if classes else DEFAULT_MESHES, mesh_step, opening)
+            named = {name for volume in volumes.values() for name, _ in (volume.legend or {}).values()}
+            meshes = _meshes(
+                list(stacks) if chosen else [name for name in DEFAULT_MESHES if name in named],
+                mesh_step,
+                opening,
+            )
     files = _stamped(files, outline, volumes, read_summary(run).get("voxels"))
     written = [*files, *(folder / f"{name}.ply" for name in meshes)]
     _refuse_inputs(written, run)
-    # What an interrupted export has finished is kept, and so is the outline that another class brought.
-    kept = [path for path in files if _is_written(path, files[path].facts)]
-    resumes = bool(kept) and not all(map(Path.exists, written)) and not overwrite
-    others = [path for path in written if not (resumes and (path in kept or path.suffix == ".ply"))]
-    require_replaceable(written, _is_export, overwrite=True)
-    require_replaceable(others, _is_export, overwrite)
-    files = {path: stack for path, stack in files.items() if path in others}
+    files = _unwritten(files, written, overwrite)
     _require_disk(files, folder)
     progress = Progress(not quiet)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, stack in files.items():
-            _write(path, stack, progress)
+            if stack.is_map:
+                from soilct.commands.images import write_map
+
+                write_map(
+                    source,
+                    stack.name,
+                    folder,
+                    opening | {"quiet": quiet},
+                    partial(_write, path, stack, progress),
+                )
+            else:
+                _write(path, stack, progress, stack.volume)
         if meshes:
             for mesh in write_meshes(run, folder, meshes, mesh_step):
                 progress.say(str(mesh))
     except OSError as error:
         raise RunError(f"Could not write to {folder}: {error.strerror}.") from error
+
+
+def _unwritten(files: dict[Path, Stack], written: list[Path], overwrite: bool) -> dict[Path, Stack]:
+    """What an interrupted export has finished is kept, and so is the outline that another class brought."""
+    kept = [path for path in files if _is_written(path, files[path].facts)]
+    resumes = bool(kept) and not all(map(Path.exists, written)) and not overwrite
+    others = [path for path in written if not (resumes and (path in kept or path.suffix == ".ply"))]
+    require_replaceable(written, _is_export, overwrite=True)
+    require_replaceable(others, _is_export, overwrite)
+    return {path: stack for path, stack in files.items() if path in others}
+
+
+def _images(run: Path, volumes: dict[str, Volume], grey: bool, maps: Sequence[str]) -> list[Stack]:
+    if not (grey or maps):
+        return []
+    from soilct.commands.images import CorrectedScan
+    from soilct.measures.maps import MAPS
+
+    first, names = next(iter(volumes.values())), [name.strip().lower() for name in maps]
+    if wrong := set(names) - set(MAPS):
+        raise InputError(f"--map must be {' or '.join(MAPS)}, not {min(wrong)!r}")
+    stacks = [Stack(first, name, is_map=True) for name in names]
+    if grey:
+        scan = CorrectedScan.of_run(run, first.voxel_size) if is_run(run) else CorrectedScan.of_scan(first)
+        stacks.append(Stack(scan, "grey"))
+    return stacks
 
 
 def _run_volumes(run: Path, opening: dict[str, Any]) -> dict[str, Volume]:
@@ -141,7 +178,7 @@ def _class(wanted: str, volumes: dict[str, Volume]) -> Stack:
             if values := tuple(value for value, name in names.items() if name.startswith(f"{region}_")):
                 known[region] = Stack(volume, region, values)
         if names:
-            known.setdefault(SOIL, Stack(volume, SOIL, tuple(names)))
+            known.setdefault(SOIL_CLASS, Stack(volume, SOIL_CLASS, tuple(names)))
     if key not in known:
         raise InputError(
             f"There is no class {wanted!r} here. Choose from {', '.join(known) or 'its values'}."
@@ -156,7 +193,9 @@ def _stamped(
     sources = [(volume.fingerprint(), volume.voxel_size) for volume in volumes.values()]
     source = {"source": f"sha{hashlib.sha256(repr(sources).encode()).hexdigest()[:24]}"}
     masks = [
-        path for path, stack in files.items() if stack.select and stack.volume.legend and stack.name != SOIL
+        path
+        for path, stack in files.items()
+        if stack.select and stack.volume.legend and stack.name != SOIL_CLASS
     ]
     # An interior crop has no outside, so its masks can do without.
     needy = [] if voxels and voxels["soil"] == voxels["total"] else masks
@@ -166,7 +205,7 @@ def _stamped(
             stack,
             facts=source | {"class": quote(stack.name, errors="replace")} | (named if path in needy else {}),
         )
-        for path, stack in ({outline: _class(SOIL, volumes), **files} if masks else files).items()
+        for path, stack in ({outline: _class(SOIL_CLASS, volumes), **files} if masks else files).items()
     }
 
 
@@ -224,8 +263,7 @@ def _require_disk(files: dict[Path, Stack], out: Path) -> None:
         raise InputError(f"The stacks need {show_bytes(size)}, but {existing} has {show_bytes(free)} free.")
 
 
-def _write(path: Path, stack: Stack, progress: Progress) -> None:
-    volume = stack.volume
+def _write(path: Path, stack: Stack, progress: Progress, volume: Volume) -> None:
     for note in volume.notes:
         progress.say(note)
     if not stack.select and imagej.stored_type(volume.dtype).itemsize == 4 and volume.dtype != "float32":

@@ -17,8 +17,6 @@ from soilct.jobs.limits import require_disk, require_memory, require_readable
 from soilct.jobs.passes import Pass, Plan, plan, run_passes
 from soilct.jobs.resources import Resources
 
-_NOTICED = 0.001
-
 
 def open_source(source: Any, options: dict[str, Any]) -> Volume:
     volume = open_volume(source, **{name: options.get(name) for name in config.OPENING})
@@ -90,7 +88,7 @@ def run_job(
         return require_disk(planned.disk, planned.least_disk, folder)
 
     def vet(replacing: bool) -> None:
-        for each in passes:
+        for each in (each for each in passes if type(each).vet is not Pass.vet):
             start = time.perf_counter()
             each.vet(replacing)
             vetting[each.name] = time.perf_counter() - start
@@ -110,12 +108,16 @@ def run_job(
         probe=probe,
         **execution,
     ) as job:
+        described = {
+            "name": volume.name,
+            "shape": volume.shape,
+            "dtype": volume.dtype.name,
+            "step": volume.step,
+        }
+        job.facts = {"input": described, "reads": list(map(str, paths)), **(facts or {})}
         if not job.finished:
-            described = {"name": volume.name, "shape": volume.shape, "dtype": volume.dtype.name}
-            job.add_seconds("seconds", {name: taken for name, taken in vetting.items() if taken > _NOTICED})
-            job.folder.save(
-                input=described | {"step": volume.step}, reads=list(map(str, paths)), **(facts or {})
-            )
+            job.add_seconds("seconds", vetting)
+            job.folder.save(**job.facts)
             for note in volume.notes:
                 job.say(note)
         run_passes(job, passes, plans[0])

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from soilct.io.results import Results
+from soilct.io.results import COMMANDS, Results
 from soilct.io.run_folder import check_finished
-from soilct.report import page, table
+from soilct.report import columns, page, table
 
 
 def report(
@@ -15,8 +15,8 @@ def report(
     found = {}
     for folder in map(Path.expanduser, runs):
         check_finished(folder)
-        found[folder.resolve()] = Results.read(folder)
+        found[folder.resolve()] = Results.read(folder, COMMANDS)
     results = list(found.values())
-    if len(runs) == 1 and out is None:
+    if len(runs) == 1 and out is None and results[0].state["command"] == "run":
         return [page.write_report(results[0].folder)], None
-    return table.write_table(results, (out or Path("cores")).expanduser(), overwrite), table.doubt(results)
+    return table.write_table(results, (out or Path("cores")).expanduser(), overwrite), columns.doubt(results)

@@ -12,13 +12,17 @@ from soilct.io.paths import absolute
 from soilct.io.run_folder import read_summary
 from soilct.jobs.passes import Pass
 from soilct.jobs.resources import Resources
+from soilct.measures.flow import require_neighbours
+from soilct.measures.options import MeasureOptions
 from soilct.report.page import ReportPass
-from soilct.stages.dual import DualPass
+from soilct.stages.flow import RunFlowPass
+from soilct.stages.label_passes import DualPass, SegmentPass
 from soilct.stages.measures import RunMeasuresPass
 from soilct.stages.previews.tile import PreviewsPass
 from soilct.stages.request import Request
+from soilct.stages.roi import RoiOptions
 from soilct.stages.sample import SamplePass
-from soilct.stages.segment import SegmentPass
+from soilct.stages.solids import SolidsPass
 from soilct.stages.summary import SummaryPass
 from soilct.stages.survey import SurveyPass
 from soilct.survey.region import open_core
@@ -28,9 +32,11 @@ from soilct.unet.tiles import torch_memory
 _PASSES = (
     SurveyPass,
     SamplePass,
+    SolidsPass,
     SegmentPass,
     DualPass,
     RunMeasuresPass,
+    RunFlowPass,
     SummaryPass,
     PreviewsPass,
     ReportPass,
@@ -40,7 +46,13 @@ _PASSES = (
 def open_request(source: Any, options: dict[str, Any]) -> Request:
     """Open the inputs that gathered options name."""
     settings, volume = config.settle(options), open_source(source, options)
-    return Request(volume, open_core(options.get("core"), volume), settings, not options.get("no_measures"))
+    (measures, flow), region = config.wanted(options), RoiOptions.of(options)
+    region.parameters(volume)
+    if measures:
+        measures.edges(volume)
+    if flow:
+        require_neighbours(volume, len(volume))
+    return Request(volume, open_core(options.get("core"), volume), settings, measures, region, flow)
 
 
 def passes_of(request: Request) -> list[Pass]:
@@ -95,13 +107,15 @@ def run(source: Any, out: str | os.PathLike[str], **options: Any) -> dict[str, A
     """
     options, folder = config.gather(options), absolute(out)
     request = open_request(source, options)
-    settings, fingerprints, facts = request.settings, {}, {}
+    settings, fingerprints, facts = request.settings, {}, dict[str, Any]()
     parameters = settings.parameters() | {"core": request.core if request.mask is None else "mask"}
+    parameters |= request.roi.parameters(request.volume) | (request.measures or MeasureOptions()).parameters()
     if settings.spec:
         parameters["precision"] = os.environ.get("SOILCT_PRECISION") or "auto"
         fingerprints["model"] = spec.fingerprint(settings.model)
         described = {name: value for name, value in asdict(settings.spec).items() if name != "notes"}
         facts["model"] = {"path": str(settings.model), **described}
+    facts |= {"folder": folder.name, "options": config.as_typed(options, request.volume.voxel_size)}
     edits = run_job(
         "run",
         folder,

@@ -8,17 +8,24 @@ import numpy as np
 
 COMPRESSORS = ("blosc", "zstd", "gzip", "zlib")
 _BLOCK_BYTES = 1 << 18
+_SHUFFLES = {"shuffle": 1, "bitshuffle": 2}
 
 
-def blosc_metadata(dtype: np.dtype) -> dict[str, Any]:
+def blosc_metadata(dtype: np.dtype, shuffle: str) -> dict[str, Any]:
     """What `compress` does, as a zarr v3 codec."""
-    settings = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": _BLOCK_BYTES}
+    settings = {"cname": "zstd", "clevel": 1, "shuffle": shuffle, "blocksize": _BLOCK_BYTES}
     return {"name": "blosc", "configuration": settings | {"typesize": dtype.itemsize}}
 
 
-def compress(chunk: np.ndarray) -> bytes:
+def compress(chunk: np.ndarray, shuffle: str) -> bytes:
     return imagecodecs.blosc_encode(
-        chunk, 1, compressor="zstd", shuffle=1, typesize=chunk.itemsize, blocksize=_BLOCK_BYTES, numthreads=1
+        chunk,
+        1,
+        compressor="zstd",
+        shuffle=_SHUFFLES[shuffle],
+        typesize=chunk.itemsize,
+        blocksize=_BLOCK_BYTES,
+        numthreads=1,
     )
 
 

@@ -28,6 +28,11 @@ def is_litter(name: str) -> bool:
     return name.lower() in _LITTER or name.startswith("._")
 
 
+def visible_entries(folder: Path) -> list[Path]:
+    """What a user would see in a folder, if there is one."""
+    return sorted(path for path in folder.glob("[!.]*") if not is_litter(path.name))
+
+
 def resolved(path: str | os.PathLike[str]) -> Path:
     """Return a path without its links."""
     try:

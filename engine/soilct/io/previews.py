@@ -15,7 +15,7 @@ FORMAT = 1
 
 def previews_memory(shape: tuple[int, ...]) -> int:
     """Bytes that joining a scan's previews, or making a page of them, holds at most."""
-    return 40_000_000 + 800 * shape[0]
+    return 40_000_000 + 800 * shape[0] + 24 * min(shape[1] * shape[2], 3072**2)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """What a run wrote, read back."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,6 +14,12 @@ from soilct.io.volume import reading
 from soilct.labels import PHASES
 
 _COLUMNS = ("slice", "depth_um", "soil_voxels", *(name for name, _ in PHASES.values()), "csocr")
+_KEYS = {
+    "run": ("fractions", "csocr", "voxels", "dual", "stage_one", "survey", "warnings"),
+    "measure": ("fractions", "csocr", "voxels", "pores"),
+    "flow": ("flow",),
+}
+COMMANDS = tuple(_KEYS)
 
 
 @dataclass(frozen=True)
@@ -24,16 +31,16 @@ class Results:
     summary: dict[str, Any]
 
     @classmethod
-    def read(cls, folder: Path) -> "Results":
+    def read(cls, folder: Path, commands: Collection[str] = ("run",)) -> "Results":
         state = read_state(folder)
         if state is None:
             why = f"it holds no {STATE} from soilct" if folder.is_dir() else "there is no such folder"
             raise InputError(f"{folder} is not a run: {why}")
-        if state.get("command") != "run":
+        if state.get("command") not in commands:
             raise InputError(f"{folder} comes from `soilct {state.get('command')}`, not from `soilct run`")
         with reading(folder / SUMMARY):
             summary = json.loads((folder / SUMMARY).read_bytes())
-            for key in ("fractions", "csocr", "voxels", "dual", "stage_one", "survey", "warnings"):
+            for key in _KEYS[state["command"]]:
                 if key not in summary:
                     raise ValueError(f"it lacks {key}")
         return cls(folder, state, summary)
@@ -64,4 +71,11 @@ class Results:
             )
             if len(values) != self.state["input"]["shape"][0]:
                 raise ValueError("it does not hold one row a slice")
-        return {header[index]: column for index, column in zip(columns, values.T, strict=True)}
+        found = {header[index]: column for index, column in zip(columns, values.T, strict=True)}
+        # A run that found no surface counts from its first slice.
+        first = (
+            found["depth_um"]
+            if self.summary["voxel_size_um"]
+            else found["slice"] * self.state["input"]["step"]
+        )
+        return {"below_surface": first} | found

@@ -14,6 +14,7 @@ STATE, PRIVATE, LOG = "run.json", ".soilct", "run.log"
 SPARE_STATE = "spare.json"
 PHASES_STORE, DUAL_STORE = "phases.ome.zarr", "dual.ome.zarr"
 SUMMARY, SLICES, PREVIEWS, REPORT = "summary.json", "slices.csv", "previews.npz", "report.html"
+OBJECTS = "objects.csv"
 # What the survey found, in the folder of a run that it refused.
 REFUSAL = "preview.png"
 
@@ -48,7 +49,7 @@ def check_finished(path: str | os.PathLike[str]) -> None:
     path = resolved(path)
     for folder in (path, *path.parents[:2]):
         state = read_state(folder)
-        if state is None or state.get("status") == "finished":
+        if state is None or state.get("status") == "finished" or state.get("command") == "study":
             continue
         if folder == path or path.relative_to(folder).parts[0] in state.get("outputs", ()):
             raise InputError(

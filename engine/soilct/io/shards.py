@@ -50,6 +50,7 @@ class ShardedArray:
     shape: Triple
     dtype: np.dtype
     slab: int
+    shuffle: str
 
     @cached_property
     def chunks(self) -> Triple:
@@ -74,7 +75,7 @@ class ShardedArray:
         shard = [count * side for count, side in zip(self.grid, self.chunks, strict=True)]
         sharding = {
             "chunk_shape": list(self.chunks),
-            "codecs": [plain, codecs.blosc_metadata(self.dtype), checksum],
+            "codecs": [plain, codecs.blosc_metadata(self.dtype, self.shuffle), checksum],
             "index_codecs": [plain, checksum],
             "index_location": "end",
         }
@@ -103,7 +104,7 @@ class ShardedArray:
             self.chunks, self.dtype.newbyteorder("<")
         )
         chunk[tuple(map(slice, part.shape))] = part
-        data = codecs.compress(chunk)
+        data = codecs.compress(chunk, self.shuffle)
         return data, codecs.seal(data)
 
     @contextmanager

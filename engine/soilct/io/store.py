@@ -36,10 +36,14 @@ def _factors(shape: Triple, slab: int) -> list[Triple]:
     return factors
 
 
-def _levels(path: Path, shape: Triple, dtype: np.dtype, slab: int) -> list[ShardedArray]:
+def _levels(path: Path, shape: Triple, dtype: np.dtype, slab: int, shuffle: str) -> list[ShardedArray]:
     return [
         ShardedArray(
-            path / str(i), (-(-shape[0] // z), -(-shape[1] // y), -(-shape[2] // x)), dtype, slab // z
+            path / str(i),
+            (-(-shape[0] // z), -(-shape[1] // y), -(-shape[2] // x)),
+            dtype,
+            slab // z,
+            shuffle,
         )
         for i, (z, y, x) in enumerate(_factors(shape, slab))
     ]
@@ -119,7 +123,8 @@ class Store:
             self.slab: int = own["slab"]
             self.step: int = own["step"]
             self.factors = _factors(self.shape, self.slab)
-            self._arrays = _levels(self.path, self.shape, self.dtype, self.slab)
+            shuffle = first["codecs"][0]["configuration"]["codecs"][1]["configuration"]["shuffle"]
+            self._arrays = _levels(self.path, self.shape, self.dtype, self.slab, shuffle)
             if first != self._arrays[0].metadata():
                 raise ValueError("another program rewrote it")
             scale = ome["multiscales"][0]
@@ -157,7 +162,9 @@ class Store:
             raise ValueError(f"slab must be a power of two, not {slab}")
         path, (z, y, x) = Path(path), map(int, shape)
         ome = _ome(_factors((z, y, x), slab), voxel_size, step, legend)
-        levels = _levels(path, (z, y, x), np.dtype(dtype).newbyteorder("="), slab)
+        # Labels leave most bits clear, and sorted by bit they compress in half the time.
+        shuffle = "shuffle" if legend is None else "bitshuffle"
+        levels = _levels(path, (z, y, x), np.dtype(dtype).newbyteorder("="), slab, shuffle)
         documents = {array.path: array.metadata() for array in levels}
         attributes = {"ome": ome, "soilct": {"slab": slab, "step": step, "step_in_scale": step}}
         documents[path] = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
@@ -212,11 +219,14 @@ class Store:
         except RunError:
             return False
 
+    def lacks(self, index: int) -> bool:
+        """Tell whether a slab's full resolution is missing: lost, or deleted by zarr for being all 0."""
+        return not self._arrays[0].shard_path(index).exists()
+
     def fill_gap(self, index: int) -> None:
-        """Write a slab's missing full resolution as zeros, which is what zarr means by deleting it."""
-        array, (z0, z1) = self._arrays[0], self.span(index)
-        if not array.shard_path(index).exists():
-            write_shards(index, [array], [np.zeros((z1 - z0, *self.shape[1:]), self.dtype)])
+        """Write a slab's missing full resolution as zeros."""
+        z0, z1 = self.span(index)
+        write_shards(index, self._arrays[:1], [np.zeros((z1 - z0, *self.shape[1:]), self.dtype)])
 
     def check(self) -> None:
         """Raise RunError if a full-resolution shard is missing or cut short."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,10 @@ _MICROMETRES = {
 _LENGTH = re.compile(
     r"(?:([xyz])\s*[=:]\s*)?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*([a-wμ]*)((?:[\s,;×*]|x(?!\s*[=:]))*)"
 )
+_ONE_LENGTH = re.compile(
+    r"(?:((?:[0-9]{1,15}\.?[0-9]{0,17}|\.[0-9]{1,17})(?:e[-+]?[0-9]{1,2})?)\s*([a-zμ]*))?"
+)
+_VOXELS = ("voxel", "voxels", "vox", "vx", "pixel", "pixels", "px")
 _USAGE = "Give one length with its unit, such as 32um or 0.032mm, or three as z,y,x: 64,32,32um."
 _TYPE_NAMES = {
     "u8": "uint8",
@@ -97,6 +101,42 @@ def parse_voxel_size(value: Any) -> VoxelSize:
     if size := plausible(sizes):
         return size
     raise InputError(f"The voxel size {value!r} is not one or three lengths from 0.1 nm to 10 cm. {_USAGE}")
+
+
+class Length(NamedTuple):
+    """In µm if it `is_physical`, and otherwise in voxels of the finest side."""
+
+    value: float
+    is_physical: bool
+
+    def size(self, spacing: Sequence[float]) -> float:
+        """In the unit of a volume's `spacing`."""
+        return self.value * (1 if self.is_physical else min(spacing))
+
+    def __str__(self) -> str:
+        return f"{self.value / 1000:.9g}mm" if self.is_physical else f"{self.value:.9g}voxels"
+
+
+def parse_lengths(value: Any, flag: str, example: str, separator: str) -> list[Length | None]:
+    """Read lengths such as `5mm:4.5cm`, `5:45mm` or `20voxels`. An empty place gives None."""
+    parts = re.split(separator, value.strip(" ()[]")) if isinstance(value, str) else value
+    parts = [
+        "" if part is None else str(part) for part in (parts if isinstance(parts, list | tuple) else [parts])
+    ]
+    found = [_ONE_LENGTH.fullmatch(unicodedata.normalize("NFKC", part).strip().casefold()) for part in parts]
+    if not all(found):
+        comma = " Write decimals with a point." if "," in str(value) and "," not in separator else ""
+        raise InputError(f"Cannot read {flag} {value!r}. Write it like {example}.{comma}")
+    pairs = [each.groups() for each in found if each]
+    lengths: list[Length | None] = []
+    for number, unit in pairs:
+        unit = unit or next((unit for _, unit in pairs[::-1] if unit), "")
+        scale = 1 if unit in _VOXELS else micrometres(unit)
+        if number and scale is None and float(number):
+            raise InputError(f"{flag} {value!r} needs a unit: um, mm, cm or voxels, as in {example}.")
+        size = float(f"{float(number or 0) * (scale or 0):.9g}")
+        lengths.append(Length(size, bool(size) and unit not in _VOXELS) if number else None)
+    return lengths
 
 
 def format_voxel_size(size: Sequence[float]) -> str:

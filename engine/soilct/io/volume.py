@@ -116,6 +116,11 @@ class Volume:
         return self.step == 1
 
     @property
+    def spacing(self) -> tuple[float, ...]:
+        """The voxel's sides in the unit of results: µm, or voxels if its size is unknown."""
+        return tuple(self.voxel_size or (1.0, 1.0, 1.0))
+
+    @property
     def slice_bytes(self) -> int:
         return self.shape[1] * self.shape[2] * self.dtype.itemsize
 

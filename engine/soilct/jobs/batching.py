@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 _PIECE_VOXELS, _MOST_PIECE = 1 << 19, 8
 # Threads wait for each other after a batch, so it is large if that costs little memory.
 _BATCH_VOXELS = 1 << 26
+# A GPU labels a slab faster than one writer can compress it and wait for the disk.
+_GPU_WRITERS = 4
 # What CUDA and cuFFT call a failed allocation.
 _NO_MEMORY = 2
 
@@ -31,19 +33,19 @@ class Batching:
     """How one process works through a slab. None of it changes a label on the CPU.
 
     Each of `threads` takes a `piece` of a few slices at a time. The network's input is held for
-    `batch` slices. With `overlap`, the neighbouring slabs are read and written meanwhile.
+    `batch` slices. Unless `overlap` is 0, the next slab is read meanwhile, and so many are written.
     """
 
     device: str
     threads: int
     piece: int
     batch: int
-    overlap: bool
+    overlap: int
 
     @classmethod
     def in_memory(cls, device: str, batch: int) -> "Batching":
         """For slices that a caller holds already."""
-        return cls(device, threads.count(), batch if device == "cuda" else 1, batch, False)
+        return cls(device, threads.count(), batch if device == "cuda" else 1, batch, 0)
 
     @property
     def xp(self) -> Any:
@@ -55,12 +57,13 @@ class Batching:
         pieces = [slice(z, min(z + size, stop)) for z in range(start, stop, size)]
         return list(map(work, pieces)) if self.device == "cuda" else threads.map(work, pieces)
 
+    def buffer(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """Memory to read into. For a GPU it is pinned, and CuPy's pool reuses it."""
+        return _pinned(shape, dtype) if self.device == "cuda" else np.empty(shape, dtype)
+
     def read(self, source: Volume | Store, start: int, stop: int) -> np.ndarray:
-        """Read slices. For a GPU they go straight into pinned memory, which CuPy's pool reuses."""
         start, stop = max(start, 0), min(stop, source.shape[0])
-        if self.device != "cuda":
-            return source.read(start, stop)
-        return source.read(start, stop, out=_pinned((stop - start, *source.shape[1:]), source.dtype))
+        return source.read(start, stop, out=self.buffer((stop - start, *source.shape[1:]), source.dtype))
 
     def upload(self, array: np.ndarray) -> Array:
         if self.device != "cuda":
@@ -75,7 +78,7 @@ class Batching:
             # The pool of pinned memory rounds up to powers of two.
             inputs, outputs, working = 1 << inputs.bit_length(), 1 << outputs.bit_length(), 0
         if self.overlap:
-            return 2 * (inputs + outputs) + reading + working + writing
+            return 2 * inputs + outputs + reading + working + self.overlap * (outputs + writing)
         return inputs + outputs + max(reading, working, writing)
 
     def compute(self, work: Callable[[], Result]) -> Result:
@@ -128,12 +131,14 @@ def batchings(resources: Resources, shape: tuple[int, ...]) -> Iterator[Batching
     slab = slab_depth(shape)
     if resources.device == "cuda":
         # The device's own memory is found by trial: see `Batching.compute`.
-        yield from (Batching("cuda", resources.threads, slab, slab, overlap) for overlap in (True, False))
+        yield from (
+            Batching("cuda", resources.threads, slab, slab, overlap) for overlap in (_GPU_WRITERS, 1, 0)
+        )
         return
     pixels = math.prod(shape[1:])
     piece = min(max(_PIECE_VOXELS // pixels, 1), _MOST_PIECE, slab)
     for count in range(resources.threads, 0, -1):
-        for overlap in (True, False) if count == resources.threads else (False,):
+        for overlap in (1, 0) if count == resources.threads else (0,):
             batch = slab
             while batch > 8 * count and batch * pixels > _BATCH_VOXELS:
                 batch //= 2

@@ -1,7 +1,8 @@
 """Runs a pass in this process, reading the next task and writing the last while one is computed."""
 
+import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
@@ -14,8 +15,8 @@ from soilct.jobs.records import Record, Records
 class Task(Protocol):
     """What a pass does for each index. It pickles as paths and parameters, and may be run twice.
 
-    To have damaged results redone, it may have `verify(index, record) -> bool`. Or it has `stores`, and
-    records the "tokens" of the slab that it wrote to each.
+    To have damaged results redone, it may have `verify(index, record) -> bool`. It may also have `stores`,
+    and record the "tokens" of the slab that it wrote to each.
     """
 
     def read(self, index: int) -> Any: ...
@@ -65,33 +66,38 @@ class Steps:
             )
 
 
-def convey(steps: Steps, indices: Sequence[int], overlap: bool, advance: Callable[[], None]) -> None:
+def convey(steps: Steps, indices: Sequence[int], overlap: int, advance: Callable[[], None]) -> None:
     """Run `indices` in order. Computing stays on the calling thread, which owns the CUDA stream.
 
-    At most one task is being read and one written, and a failure of either is raised here.
+    Meanwhile one task is being read and `overlap` tasks written, and a failure of any is raised here.
     """
     if not overlap or len(indices) == 1:
         for index in indices:
             steps.write(index, steps.compute(index, steps.read(index)))
             advance()
         return
+    counting = threading.Lock()
 
     def write(index: int, result: list[Any]) -> None:
         steps.write(index, result.pop())
-        advance()
+        with counting:
+            advance()
 
-    # Leaving the block waits for the write in progress, so a stop loses no finished work.
-    with ThreadPoolExecutor(1, "soilct-read") as reader, ThreadPoolExecutor(1, "soilct-write") as writer:
+    # Leaving the block waits for the writes in progress, so a stop loses no finished work.
+    with (
+        ThreadPoolExecutor(1, "soilct-read") as reader,
+        ThreadPoolExecutor(overlap, "soilct-write") as writer,
+    ):
         reading: Future[Any] | None = reader.submit(steps.read, indices[0])
-        writing: Future[None] | None = None
+        writing: deque[Future[None]] = deque()
         for index, following in zip(indices, [*indices[1:], None], strict=True):
             assert reading is not None
             data = reading.result()
             reading = None if following is None else reader.submit(steps.read, following)
             result = [steps.compute(index, data)]
             del data
-            if writing is not None:
-                writing.result()
-            writing = writer.submit(write, index, result)
-        assert writing is not None
-        writing.result()
+            if len(writing) == overlap:
+                writing.popleft().result()
+            writing.append(writer.submit(write, index, result))
+        for each in writing:
+            each.result()

@@ -37,6 +37,10 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
         yield f"the {what} changed" if hidden else f"{what} was {json.dumps(old)}, now {json.dumps(new)}"
 
 
+def work_folder(path: Path, state: dict[str, Any]) -> Path:
+    return path / PRIVATE / f"job-{uuid.UUID(state['id']).hex[:8]}"
+
+
 class Folder:
     """The folder of a job with the given identity: all that its results depend on.
 
@@ -63,7 +67,7 @@ class Folder:
         return self.work_of(self.state)
 
     def work_of(self, state: dict[str, Any]) -> Path:
-        return self.private / f"job-{uuid.UUID(state['id']).hex[:8]}"
+        return work_folder(self.path, state)
 
     def read(self) -> dict[str, Any] | None:
         """The state of the job that is there. Of one that has lost it, only the outputs are known."""

@@ -1,6 +1,5 @@
 """A job: passes of independent tasks, in a locked folder, that resume where they stopped."""
 
-import itertools
 import os
 import platform
 import sys
@@ -10,7 +9,6 @@ import uuid
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -53,6 +51,8 @@ class Job:
         For each name that was done `once`, a word that changes whenever it is redone.
     edits : list of str
         A warning for each store that has been found edited.
+    facts : dict
+        More for `run.json`, once anything in the job changes.
     """
 
     def __init__(
@@ -71,7 +71,8 @@ class Job:
         self._key, self._outputs = "", tuple[str, ...]()
         self.tokens: dict[str, str] = {}
         self.edits: list[str] = []
-        self._started = False
+        self.facts: dict[str, Any] = {}
+        self._started, self._is_resumed = False, "device" in folder.state
 
     @property
     def scratch(self) -> Path:
@@ -97,6 +98,11 @@ class Job:
         """Write a result file, whole or not at all."""
         write_file(self.output(name), text, self.folder.private)
 
+    def withdraw(self, name: str) -> None:
+        """Remove a result file of this job that is out of date, and will not be made again."""
+        if name in self.folder.state["outputs"]:
+            (self.out / name).unlink(missing_ok=True)
+
     def start(self) -> None:
         """Mark the job as running, before anything in it changes."""
         if not self._started:
@@ -108,6 +114,7 @@ class Job:
                 workers=self.resources.workers,
                 threads=self.resources.threads,
                 max_memory=self.resources.limit,
+                **self.facts,
             )
 
     @contextmanager
@@ -127,16 +134,20 @@ class Job:
     def passing(self, key: str, outputs: tuple[str, ...]) -> Iterator[None]:
         """Within the block, records are those of a pass with this key."""
         self._key, self._outputs = key, outputs
-        self.folder.list_outputs(outputs)
         yield
 
-    def _records(self, folder: Path, name: str, count: int) -> Records:
-        records = Records.of(folder, name, count, self._key)
+    def records(self, name: str, count: int, keep: bool = True, key: str | None = None) -> Records:
+        """The records that are up to date by their `key`, which is the pass's unless given.
+
+        They are found again by `name` and `count`, so `name` must hold whatever else decides how the work is
+        cut, such as a block size. They go with `scratch` unless `keep`.
+        """
+        records = Records.of(self.folder.work if keep else self.scratch, name, count, key or self._key)
         records.drop_outdated()
         return records
 
     def _recalled(self, name: str) -> Record:
-        record = self._records(self.folder.work, name, 1).find(0) or {"result": None, "token": ""}
+        record = self.records(name, 1).find(0) or {"result": None, "token": ""}
         self.tokens[name] = record["token"]
         return record
 
@@ -172,69 +183,67 @@ class Job:
             result = work()
         self.tokens[name] = name if repeatable else uuid.uuid4().hex
         record = {"result": result, "token": self.tokens[name], "checksums": self._checksums()}
-        self._records(self.folder.work, name, 1).save(0, record)
+        self.records(name, 1).save(0, record)
         process.release_memory()
         return result
 
-    def run_tasks(
-        self,
-        name: str,
-        task: Task,
-        count: int,
-        *,
-        keep: bool = False,
-        overlap: bool = True,
-    ) -> Records:
-        """Run `task` for each index below `count` that has no sound record.
+    def run_tasks(self, name: str, task: Task, records: Records, overlap: int = 1) -> Records:
+        """Run `task` for each index that has no sound record."""
+        self.perform(name, task, records, self.pending(name, task, records), overlap)
+        return records
 
-        Records are found again by `name` and `count`, so `name` must hold whatever else decides how
-        the work is cut, such as a block size. They go with `scratch` unless `keep`. Without
-        `overlap`, a process holds one task at a time.
-        """
-        records = self._records(self.folder.work if keep else self.scratch, name, count)
+    def pending(self, name: str, task: Task, records: Records) -> list[int]:
+        """The indices that have no sound record."""
         begun = records.listed()
         done = self._done(task, records, begun)
-        todo = [index for index in range(count) if index not in done]
-        if not todo:
-            return records
-        self.start()
+        todo = [index for index in range(len(records)) if index not in done]
+        if todo:
+            self.start()
         # A slab that is written again must not look edited if its new record is lost.
         for index in (damaged := set(begun) - done):
             records.path(index).unlink()
-        if begun:
+        if todo and begun and self._is_resumed:
             repairs = f", {len(damaged)} damaged or missing" if damaged else ""
-            self.say(f"{name}: resuming, {len(done)}/{count} done{repairs}")
-        steps = Steps(task, records)
-        workers = self._workers()
+            self.say(f"{name}: resuming, {len(done)}/{len(records)} done{repairs}")
+        return todo
+
+    def perform(self, name: str, task: Task, records: Records, todo: list[int], overlap: int = 1) -> None:
+        """Run these indices. With an `overlap` of 0 a process holds one at a time; see `convey`."""
+        if not todo:
+            return
+        steps, workers = Steps(task, records), self._workers()
         try:
-            with self.timed(name), self.progress.counting(name, len(done), count) as advance:
+            with (
+                self.timed(name),
+                self.progress.counting(name, len(records.listed()), len(records)) as advance,
+            ):
                 if workers is None:
                     convey(steps, todo, overlap, advance)
                 else:
-                    workers.distribute(steps, todo, overlap, self.resources.threads, advance, self.say)
-                    records.wait_for_all()
+                    workers.distribute(steps, todo, bool(overlap), self.resources.threads, advance, self.say)
+                    records.wait_for(todo)
         finally:
             self.add_seconds("busy_seconds", {f"{name}.{step}": s for step, s in steps.seconds.items()})
         process.release_memory()
         self.folder.save()
-        return records
 
     def _done(self, task: Task, records: Records, begun: list[int]) -> set[int]:
         """The tasks whose results are sound, or have been edited since."""
         stores = getattr(task, "stores", ())
-        verify = partial(edits.is_sound, stores) if stores else getattr(task, "verify", lambda *_: True)
+        verify = getattr(task, "verify", lambda *_: True)
 
         def is_sound(index: int) -> bool:
-            return (record := records.find(index)) is not None and verify(index, record)
+            if not self._is_resumed:  # Then this attempt has just written it.
+                return True
+            record = records.find(index)
+            return record is not None and edits.is_sound(stores, index, record) and verify(index, record)
 
         odd = [index for index, sound in zip(begun, threads.map(is_sound, begun), strict=True) if not sound]
-        if stores and (edited := edits.edited_slabs(stores, records, odd)):
-            for store, index in itertools.product(edited, odd):
-                store.fill_gap(index)
-            for store, slabs in edits.edited_slabs(stores, records, odd).items():
-                self.edits.append(edits.describe_edit(store, slabs))
-                self.say(f"warning: {self.edits[-1]}")
-                odd = [index for index in odd if index not in slabs]
+        for store, slabs in edits.edited_slabs(stores, records, odd if stores else []).items():
+            slabs = sorted([*slabs, *edits.fill_erased(store, slabs, odd)])
+            self.edits.append(edits.describe_edit(store, slabs))
+            self.say(f"warning: {self.edits[-1]}")
+            odd = [index for index in odd if index not in slabs]
         return set(begun) - set(odd)
 
     def _workers(self) -> Cluster | None:

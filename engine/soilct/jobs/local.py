@@ -58,7 +58,7 @@ class _Keeper(threading.Thread):
 
 
 def _environments(workers: int, threads: int, gpus: int) -> Iterator[dict[str, str]]:
-    """With GPUs, each worker sees one."""
+    """With GPUs, each worker sees one, which it shares if there are too few."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else [str(number) for number in range(gpus)]
     common = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -74,9 +74,9 @@ class Records:
         names = set(os.listdir(self.folder))
         return [index for index in range(self.count) if self.path(index).name in names]
 
-    def wait_for_all(self) -> None:
+    def wait_for(self, indices: list[int]) -> None:
         deadline = time.monotonic() + _SHOWN_SECONDS
-        while len(self.listed()) < self.count:
+        while set(indices).difference(self.listed()):
             if time.monotonic() > deadline:
                 raise RunError(f"the workers' records do not appear in {self.folder}: is that folder shared?")
             time.sleep(0.2)

@@ -88,9 +88,6 @@ def local_resources(
         idle = _idle(chosen, False) + -(-held // _STEP_BYTES) * _STEP_BYTES
         return Resources(chosen, why, 0, cores, limit, idle, limit, source)
     cluster.require_dask()
-    if chosen == "cuda" and workers > devices.count():
-        workers = devices.count()
-        why += "; one worker per GPU"
     memory = (limit - _client(chosen)) // workers
     return Resources(
         chosen, why, workers, max(cores // workers, 1), memory, _idle(chosen, True), limit, source

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 
 from soilct.errors import InputError
-from soilct.io.paths import check_output, is_litter, require_folder, require_replaceable
+from soilct.io.paths import check_output, require_folder, require_replaceable, visible_entries
 from soilct.io.series import image_format
 from soilct.io.tiff import open_tiff
 from soilct.io.volume import Volume
@@ -60,7 +60,7 @@ def _is_ours(path: Path) -> bool:
 
 def _replaceable(out: Path, overwrite: bool) -> list[Path]:
     require_folder(out)
-    old = sorted(path for path in out.glob("[!.]*") if not is_litter(path.name))
+    old = visible_entries(out)
     require_replaceable(old, _is_ours, overwrite)
     return old
 

@@ -1,46 +1,15 @@
 """The critical diameter: the greatest distance from the walls at which the pores still percolate."""
 
-from dataclasses import dataclass
+from bisect import bisect_left
 
 import numpy as np
 
 from soilct.jobs.job import Job
-from soilct.jobs.records import Record
-from soilct.measures.scratch import Put
-from soilct.measures.surfaces import Surfaces
-from soilct.measures.workspace import DISTANCES, PHASE, BlockTask, Workspace
-from soilct_kernels import bits, components
+from soilct.measures.thresholds import Thresholds
+from soilct.measures.workspace import DISTANCES, Workspace
 
 # Reading the distances costs more than labelling them, so one pass tries several thresholds.
 _TRIALS = 7
-
-
-@dataclass(frozen=True)
-class _Trial(BlockTask):
-    """Leaves the clusters of the pore voxels at or above each of the rising `levels`."""
-
-    levels: list[int]
-    deepest: tuple[int, ...] | None
-    round: int
-
-    @property
-    def name(self) -> str:
-        return f"critical-{self.round}"
-
-    def measure(self, index: int, data: None, put: Put) -> Record:
-        surfaces = Surfaces(self.space, self.deepest, self.space.layout.span(index))
-
-        def pieces(chunk: range) -> dict[str, components.Piece]:
-            wide, listed = planes(PHASE, chunk), get(index, f"levels/{chunk.start}", np.uint16)
-            found, marks = {}, surfaces.marks(chunk)
-            for level in self.levels:
-                wide, listed = bits.select(wide, listed, level)
-                found[str(level)] = components.label(wide, *marks)
-            return found
-
-        with self.space.planes() as planes, self.space.scratch(DISTANCES).reading() as get:
-            self.label(index, put, pieces)
-        return {}
 
 
 def critical_level(job: Job, space: Workspace, levels: np.ndarray, deepest: tuple[int, ...] | None) -> int:
@@ -51,11 +20,9 @@ def critical_level(job: Job, space: Workspace, levels: np.ndarray, deepest: tupl
         places = sorted(
             set(np.linspace(passing, failing, _TRIALS + 2).astype(int).tolist()) - {passing, failing}
         )
-        trial = _Trial(space, levels[places].tolist(), deepest, rounds)
+        trial = Thresholds(space, f"critical-{rounds}", DISTANCES, levels[places].tolist(), deepest)
         trial.run(job)
-        for place in reversed(places):
-            if space.clusters(trial.name, str(levels[place])).percolating_voxels:
-                passing = place
-                break
-            failing = place
+        # Percolation falls with the level, so a bisection joins the fewest pieces.
+        count = bisect_left(trial.levels, True, key=trial.is_cut)
+        passing, failing = [passing, *places, failing][count : count + 2]
     return int(levels[passing])

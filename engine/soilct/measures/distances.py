@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import pairwise
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -39,15 +39,25 @@ def _with_surroundings(
 
 
 @dataclass(frozen=True)
-class ToPores(BlockTask):
-    """Records hold a histogram of levels for each of `masks`."""
+class Nearness(BlockTask):
+    """Records hold a histogram for each of `masks`, of its distance levels to the mask `features`.
+
+    It may also `keep` the levels of the first.
+    """
 
     masks: list[str]
-    NAME = "nearness"
+    features: str = PHASE
+    keep: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"nearness-to-{self.features}"
 
     def read(self, index: int) -> tuple[np.ndarray, ...]:
         with self.space.planes() as planes:
-            return _with_surroundings(self.space, partial(planes, PHASE), self.space.layout.span(index))
+            return _with_surroundings(
+                self.space, partial(planes, self.features), self.space.layout.span(index)
+            )
 
     def measure(self, index: int, data: Any, put: Put) -> Record:
         layout, metric = self.space.layout, self.space.metric
@@ -61,10 +71,29 @@ class ToPores(BlockTask):
             levels = metric.levels(squares)
             for tally, mask in zip(tallies.values(), masks, strict=True):
                 tally.add(levels, mask)
+            if self.keep:
+                put(f"levels/{chunk.start}", bits.gather(levels, masks[0]))
 
         with self.space.planes() as planes:
             threads.map(count, layout.chunks(span))
         return {name: tally.trimmed() for name, tally in tallies.items()}
+
+
+def put_spheres(
+    put: Put, chunk: range, squares: np.ndarray, centres: np.ndarray, metric: distance.Metric
+) -> tuple[np.ndarray, int]:
+    """Leave what `Painting` needs, from squared radii that take in the slices before and after a chunk.
+
+    Returns the level of each of the `centres`, and the reach of the spheres in slices.
+    """
+    listed, spheres = (
+        bits.gather(metric.levels(squares[1:-1]), centres),
+        thickness.spheres(squares, centres, metric),
+    )
+    put(f"levels/{chunk.start}", listed)
+    for tier, some in zip(TIERS, thickness.by_reach(spheres, TIERS, metric), strict=True):
+        put(f"spheres-{tier}/{chunk.start}", some)
+    return listed, isqrt(int(spheres["square"].max(initial=0)) // metric.weights[0])
 
 
 @dataclass(frozen=True)
@@ -111,15 +140,10 @@ class ToWalls(BlockTask):
         def store(chunk: range) -> tuple[list[int], int]:
             centres = pores[within(chunk, slices)]
             around = squares[within(range(chunk.start - 1, chunk.stop + 1), held)]
-            levels, spheres = metric.levels(around[1:-1]), thickness.spheres(around, centres, metric)
-            listed = bits.gather(levels, centres)
-            put(f"levels/{chunk.start}", listed)
-            reach = np.sqrt(spheres["square"] / metric.weights[0]).astype(np.int16)
-            for below, tier in pairwise((-1, *TIERS)):
-                put(f"spheres-{tier}/{chunk.start}", spheres.compress((below < reach) & (reach <= tier)))
-            tally.add(levels, centres)
+            listed, reach = put_spheres(put, chunk, around, centres, metric)
+            tally.add_listed(listed)
             by_slice = np.split(listed, bits.count(centres).cumsum()[:-1])
-            return [int(each.max(initial=0)) for each in by_slice], int(reach.max(initial=0))
+            return [int(each.max(initial=0)) for each in by_slice], reach
 
         threads.map(transform, [slices[z : z + layout.chunk] for z in range(0, len(slices), layout.chunk)])
         widest, reach = zip(*threads.map(store, layout.chunks(span)), strict=True)

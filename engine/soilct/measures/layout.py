@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from soilct.io.store import slab_depth
+from soilct_kernels.cpu.tubes import REACH
+
 _CHUNK_VOXELS, _BLOCK_VOXELS, _MOST_BLOCK_VOXELS = 1 << 20, 1 << 24, 3 << 27
 _USUAL_BLOCK, _LEAST_BLOCK = 64, 4
 # Peak bytes for each voxel of a block beside its squared distance, of a thread's chunk, and of one slice.
-_BLOCK_BYTES, _CHUNK_BYTES, _SLICE_BYTES = 2, 24, 16
+_BLOCK_BYTES, _CHUNK_BYTES, _SLICE_BYTES, _LABELLING_BYTES = 2, 24, 16, 6
 _DISK_BYTES_PER_VOXEL = 0.6
 
 
@@ -52,14 +55,24 @@ class BlockLayout:
         return min(_slices(_CHUNK_VOXELS, self.shape), self.block)
 
     @property
+    def slab(self) -> int:
+        """The slices in a file of bit planes."""
+        return slab_depth(self.shape)
+
+    def sheets(self, slices: range) -> list[range]:
+        """The parts of such files that hold any of these slices. No layout changes them."""
+        return self._parts(slices, min(_slices(_CHUNK_VOXELS, self.shape), self.slab))
+
+    @property
     def words(self) -> int:
         """Words in a row of a bit plane."""
         return self.shape[2] // 64 + 1
 
-    def memory(self, square_bytes: int) -> int:
-        """Bytes that one task may hold."""
+    def memory(self, square_bytes: int, everything: bool = False) -> int:
+        """Bytes that one task may hold. `everything` labels whole blocks, and follows tubes beyond."""
         busy = min(self.threads, self.block // self.chunk)
-        block = (self.block + 2) * (_BLOCK_BYTES + square_bytes)
+        block = (self.block + 2) * (_BLOCK_BYTES + square_bytes + _LABELLING_BYTES * everything)
+        block += everything * min(2 * REACH, self.shape[0]) // 8
         return _padded_area(self.shape) * (block + busy * self.chunk * _CHUNK_BYTES + _SLICE_BYTES)
 
     def span(self, index: int) -> range:
@@ -68,10 +81,11 @@ class BlockLayout:
 
     def chunks(self, slices: range) -> list[range]:
         """The chunks that hold any of these slices."""
-        start, depth = max(slices.start, 0) // self.chunk * self.chunk, self.shape[0]
-        return [
-            range(z, min(z + self.chunk, depth)) for z in range(start, min(slices.stop, depth), self.chunk)
-        ]
+        return self._parts(slices, self.chunk)
+
+    def _parts(self, slices: range, size: int) -> list[range]:
+        start, depth = max(slices.start, 0) // size * size, self.shape[0]
+        return [range(z, min(z + size, depth)) for z in range(start, min(slices.stop, depth), size)]
 
     def walk(self, read: Callable[[range], Any], slices: range) -> Iterator[Any]:
         """Yield slices one by one, up or down, reading a chunk only when it is reached."""
@@ -91,6 +105,6 @@ def within(part: range, whole: range) -> slice:
     return slice(part.start - whole.start, part.stop - whole.start)
 
 
-def measure_disk(shape: tuple[int, int, int]) -> int:
+def measure_disk(shape: tuple[int, int, int], everything: bool = False) -> int:
     """The scratch space that the measures take for a porous, noisy soil."""
-    return round(_DISK_BYTES_PER_VOXEL * math.prod(shape))
+    return round((1 + everything) * _DISK_BYTES_PER_VOXEL * math.prod(shape))

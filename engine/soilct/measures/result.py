@@ -29,13 +29,13 @@ def undefined(calibrated: bool) -> Values:
     length = "um" if calibrated else "voxel"
     units = {
         name: power if isinstance(power, str) else length if power == 1 else f"{length}^{power}"
-        for name, power in (_DIMENSIONS | {"length": 1, "volume": 3}).items()
+        for name, power in (_DIMENSIONS | {"length": 1, "volume": 3, "length_density": -2}).items()
     }
     return {
         **dict.fromkeys(_DIMENSIONS),
         "units": units,
         "notes": [],
-        **dict.fromkeys(("by_depth", "by_radius", "diameters")),
+        **dict.fromkeys(("by_depth", "by_radius", "diameters", "size_classes")),
         "distance_to_pore": dict.fromkeys(("organic", "matrix")),
         "sizes": dict.fromkeys(("pore", "organic", "csocr")),
     }
@@ -49,7 +49,7 @@ def _profile(edges: np.ndarray, soil: np.ndarray, classes: dict[str, np.ndarray]
         ]
         for name, counts in classes.items()
     }
-    return {"edges": edges.tolist(), "shares": shares}
+    return {"edges": edges.tolist(), "shares": shares, "soil_voxels": soil.tolist()}
 
 
 def by_depth(soil: np.ndarray, classes: dict[str, np.ndarray], side: float) -> Values:

@@ -6,7 +6,6 @@ A file holds LZ4 blocks, then a JSON table of their places and checksums, then t
 import json
 import os
 import threading
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -38,7 +37,7 @@ class _Reader:
         with self._lock:
             self._file.seek(start)
             data = self._file.read(length)
-        if zlib.crc32(data) != checksum:
+        if imagecodecs.deflate_crc32(data) != checksum:
             raise ValueError("its checksum is wrong")
         return data
 
@@ -57,7 +56,7 @@ class ScratchFiles:
         lock, table = threading.Lock(), {}
 
         def append(data: bytes) -> tuple[int, int, int]:
-            checksum = zlib.crc32(data)
+            checksum = imagecodecs.deflate_crc32(data)
             with lock:
                 return file.tell(), file.write(data), checksum
 

@@ -10,16 +10,24 @@ from soilct.measures.distances import TIERS
 from soilct.measures.layout import within
 from soilct.measures.scratch import Put
 from soilct.measures.tally import Tally
-from soilct.measures.workspace import DISTANCES, PHASE, BlockTask
+from soilct.measures.workspace import DISTANCES, PHASE, SIZES, BlockTask
 from soilct_kernels import bits, thickness, threads
 
 
 @dataclass(frozen=True)
 class Painting(BlockTask):
-    """`reach` is that of each chunk's spheres. Records hold the histogram of the `levels` of the radii."""
+    """Paints the spheres that the pass `source` left. `reach` is that of each chunk's.
+
+    Records hold the histogram of the `levels` of the radii. It may also `keep` each pore voxel's.
+    """
 
     reach: np.ndarray
-    NAME = "sizes"
+    source: str = DISTANCES
+    keep: bool = False
+
+    @property
+    def name(self) -> str:
+        return SIZES if self.source == DISTANCES else f"{SIZES}-{self.source}"
 
     def measure(self, index: int, data: None, put: Put) -> Record:
         layout, metric, tally = self.space.layout, self.space.metric, Tally()
@@ -39,9 +47,11 @@ class Painting(BlockTask):
                     if gap <= min(tier, self.reach[chunk.start // layout.chunk]):
                         spheres = stored(f"spheres-{tier}", chunk, thickness.SPHERE)
                         thickness.paint(levels, spheres, chunk.start - share.start, metric)
-            for part in parts.values():
-                tally.add(levels[part], pores[part])
+            for chunk, part in parts.items():
+                tally.add_listed(listed := bits.gather(levels[part], pores[part]))
+                if self.keep:
+                    put(f"levels/{chunk.start}", listed)
 
-        with self.space.planes() as planes, self.space.scratch(DISTANCES).reading() as get:
+        with self.space.planes() as planes, self.space.scratch(self.source).reading() as get:
             threads.map(paint, layout.shares(index))
         return {"levels": tally.trimmed()}

@@ -1,5 +1,6 @@
 """A label volume, and what its values stand for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,10 @@ class Labels:
         A mask, of the same shape or of one slice, outside which nothing is soil.
     dual : Volume or None
         The sub-regions of dual segmentation.
+    region : callable or None
+        Takes the shape of some slices and the number of the first, and gives their region of interest.
+    key : str
+        What the labels depend on, where that can change within a job.
     """
 
     volume: Volume
@@ -42,6 +47,12 @@ class Labels:
     zero_is_outside: bool = True
     core: Volume | None = None
     dual: Volume | None = None
+    region: Callable[[tuple[int, ...], int], np.ndarray] | None = None
+    key: str = ""
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return self.volume.spacing
 
     @property
     def volumes(self) -> list[Volume]:
@@ -65,6 +76,8 @@ class Labels:
         if self.core is not None:
             core = self.core.read(0, 1) if len(self.core) == 1 else self.core.read(slices.start, slices.stop)
             read["core"] = np.broadcast_to(core, read["labels"].shape)
+        if self.region is not None:
+            read["core"] = self.region(read["labels"].shape, slices.start) & (read.get("core", 1) > 0)
         return read
 
     def pack(
@@ -72,9 +85,9 @@ class Labels:
     ) -> list[np.ndarray]:
         """Return the bit planes of each of `masks`."""
         check_whole(self.volume, labels)
-        soil = bits.pack(labels == labels)
-        if self.zero_is_outside:
-            soil &= bits.pack(labels != OUTSIDE)
+        soil = bits.pack(labels != OUTSIDE if self.zero_is_outside else labels == labels)
+        if labels.dtype.kind == "f":
+            soil &= bits.pack(labels == labels)
         if core is not None:
             soil &= bits.pack(core > 0)
         phase = soil & bits.pack(labels == self.phase)

@@ -16,7 +16,12 @@ class Tally:
         self._counts, self._lock = np.zeros(bits.LEVELS, np.int64), threading.Lock()
 
     def add(self, levels: np.ndarray, planes: np.ndarray) -> None:
-        counts = bits.histogram(levels, planes)
+        self._add(bits.histogram(levels, planes))
+
+    def add_listed(self, listed: np.ndarray) -> None:
+        self._add(bits.histogram_of_listed(listed))
+
+    def _add(self, counts: np.ndarray) -> None:
         with self._lock:
             self._counts += counts
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from soilct_kernels.distance import Metric
 Result = TypeVar("Result")
 Planes = Callable[[str, range], np.ndarray]
 # The passes whose scratch files others read.
-LABELS, SURFACES, DISTANCES = "labels", "surfaces", "distances"
+LABELS, SURFACES, DISTANCES, SIZES, TUBES = "labels", "surfaces", "distances", "sizes", "tubes"
 # The masks that every volume has: what is measured, and what shares refer to.
 PHASE, SOIL = "phase", "soil"
+# The masks whose tubular parts are found, and the masks of those.
+TUBULAR = {PHASE: "biopores", "organic": "roots"}
 
 
 @dataclass(frozen=True)
@@ -29,20 +32,26 @@ class Workspace:
     layout: BlockLayout
     metric: Metric
 
+    @classmethod
+    def of(cls, job: Job, layout: BlockLayout, spacing: tuple[float, ...]) -> Self:
+        return cls(job.scratch, layout, Metric.of(spacing))
+
     def scratch(self, name: str) -> ScratchFiles:
-        return ScratchFiles(self.folder / f"measure-{name}-of-{self.layout.blocks}")
+        cut = "slabs" if name == LABELS else self.layout.blocks
+        return ScratchFiles(self.folder / f"measure-{name}-of-{cut}")
 
     @contextmanager
     def planes(self) -> Iterator[Planes]:
         """Yield a reader of a mask's bit planes. Those beyond the volume are empty."""
         layout, face = self.layout, (self.layout.shape[1], self.layout.words)
-        with self.scratch(LABELS).reading() as get:
+        with self.scratch(LABELS).reading() as labels, self.scratch(TUBES).reading() as tubes:
 
             def stored(name: str, chunk: range) -> np.ndarray:
-                return get(chunk.start // layout.block, f"{name}/{chunk.start}", np.uint64).reshape(-1, *face)
+                get, depth = (tubes, layout.block) if name in TUBULAR.values() else (labels, layout.slab)
+                return get(chunk.start // depth, f"{name}/{chunk.start}", np.uint64).reshape(-1, *face)
 
             def read(name: str, slices: range) -> np.ndarray:
-                chunks = layout.chunks(slices)
+                chunks = layout.chunks(slices) if name in TUBULAR.values() else layout.sheets(slices)
                 if chunks == [slices]:
                     return stored(name, slices)
                 out = np.zeros((len(slices), *face), np.uint64)
@@ -53,15 +62,21 @@ class Workspace:
 
             yield read
 
+    def piece(self, scratch: str, name: str, index: int) -> components.Piece:
+        with self.scratch(scratch).reading() as get:
+            fields = components.EMPTY._asdict().items()
+            return components.Piece(*(get(index, f"{name}/{key}", like.dtype) for key, like in fields))
+
     def clusters(self, scratch: str, name: str) -> components.Clusters:
-        """Join the pieces that a pass left for each block."""
+        """Join the pieces that a pass left for each block. Each thread joins a stretch of them."""
+        blocks, words = self.layout.blocks, self.layout.words
 
-        def load(index: int) -> components.Piece:
-            with self.scratch(scratch).reading() as get:
-                fields = components.EMPTY._asdict().items()
-                return components.Piece(*(get(index, f"{name}/{key}", like.dtype) for key, like in fields))
+        def join(indices: np.ndarray) -> components.Piece:
+            pieces = (self.piece(scratch, name, index) for index in indices.tolist())
+            return reduce(partial(components.join, words=words), pieces)
 
-        return components.finish(map(load, range(self.layout.blocks)), self.layout.words)
+        stretches = np.array_split(range(blocks), min(blocks, self.layout.threads))
+        return components.finish(threads.map(join, stretches), words)
 
 
 @dataclass(frozen=True)
@@ -79,8 +94,11 @@ class BlockTask:
     def count(self) -> int:
         return self.space.layout.blocks
 
+    def records(self, job: Job) -> Records:
+        return job.records(f"measure-{self.name}", self.count, keep=False)
+
     def run(self, job: Job) -> Records:
-        return job.run_tasks(f"measure-{self.name}", self, self.count)
+        return job.run_tasks(f"measure-{self.name}", self, self.records(job))
 
     def measure(self, index: int, data: Any, put: Put) -> Record:
         raise NotImplementedError
@@ -114,5 +132,9 @@ class BlockTask:
 
         shares = threads.map(lambda share: joined(map(pieces, layout.chunks(share))), layout.shares(index))
         for name, piece in joined(shares).items():
-            for key, array in piece._asdict().items():
-                put(f"{name}/{key}", array)
+            put_piece(put, name, piece)
+
+
+def put_piece(put: Put, name: str, piece: components.Piece) -> None:
+    for key, array in piece._asdict().items():
+        put(f"{name}/{key}", array)

@@ -14,10 +14,11 @@ from soilct.io.results import Results
 from soilct.io.run_folder import PREVIEWS, REPORT
 from soilct.jobs.job import Job
 from soilct.labels import SUBREGIONS
-from soilct.report import figures
+from soilct.report import figures, wording
 from soilct.report.rendering import template
 from soilct.report.viewer import viewer
 from soilct.stages.request import RunPass
+from soilct.unet.spec import SHIPPED
 
 _DISK_BYTES = 2_000_000
 _LOST = (
@@ -34,7 +35,7 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
         raise InputError(f"{results.folder / REPORT} was kept, as a new one would have no pictures. {_LOST}")
     charts = figures.by_slice(results, slices)
     if pores := results.summary.get("pores"):
-        charts |= figures.of_measures(pores)
+        charts |= figures.of_measures(pores) | figures.of_function(results.summary)
     if histogram := previews.index.get("histogram"):
         charts |= figures.of_grey(histogram)
     model = results.state.get("model")
@@ -45,6 +46,12 @@ def write_report(folder: str | os.PathLike[str]) -> Path:
         model=model and PurePath(model["path"]).name,
         seconds={name: f"{time:.2f}" for name, time in results.state["seconds"].items() if name != "report"},
         summary=results.summary,
+        is_shipped=model and PurePath(model["path"]).parts[-3:] == SHIPPED.parts[-3:],
+        region=wording.region_words(results.value("region")),
+        surface=wording.surface_words(results.value("surface")),
+        classes=wording.size_classes(pores).values(),
+        command="options" in results.state
+        and wording.command_line(["soilct", "run", "SCAN", "OUT"], results.state["options"]),
         pores=pores,
         figure=charts.get,
         least_soil=figures.LEAST_SOIL,

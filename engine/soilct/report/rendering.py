@@ -36,5 +36,12 @@ def template(name: str) -> jinja2.Template:
         "css": colours.css,
     }
     environment.filters.update(filters)
-    environment.globals.update(asset=_asset, charts=charts, names=wording.NAMES, scale_bar=wording.scale_bar)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals.update(
+        asset=_asset,
+        charts=charts,
+        names=wording.NAMES,
+        scale_bar=wording.scale_bar,
+        flow_unit=wording.flow_unit,
+    )
     return environment.get_template(name)

@@ -1,43 +1,24 @@
 """One table of many runs, a row for each core, as CSV and HTML."""
 
-import csv
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from soilct.errors import InputError
 from soilct.io.paths import require_replaceable, resolved, write_file
 from soilct.io.results import Results
 from soilct.io.run_folder import REPORT, read_state
+from soilct.io.units import format_voxel_size
 from soilct.phrases import counted
+from soilct.report import columns
 from soilct.report.rendering import template
-from soilct.report.wording import percent, percent_range, quantity
-from soilct.spreadsheet import as_cell
+from soilct.report.wording import NAMES, UNDEFINED, number, percent, percent_range, quantity
+from soilct.spreadsheet import csv_text
 
-# The CSV's column, the summary's key, and the page's heading.
-_SHARES = (
-    ("porosity", "porosity", "Porosity"),
-    ("organic", "fractions.organic", "Organic matter"),
-    ("matrix", "fractions.matrix", "Matrix"),
-    ("dense", "fractions.dense", "Dense mineral"),
-    ("csocr", "csocr.total", "cSOCR"),
-    ("csocr_near", "csocr.near", "cSOCR near"),
-    ("csocr_away", "csocr.away", "cSOCR away"),
-)
-_RANGE = ("porosity_low_synthetic", "porosity_high_synthetic")
-_MEASURES = {
-    "clusters": "Pore clusters",
-    "gamma": "Γ",
-    "euler": "Euler number",
-    "percolating_porosity": "Percolating porosity",
-    "mean_diameter": "Mean diameter",
-    "critical_diameter": "Critical diameter",
-    "surface_area": "Surface area",
-    "specific_surface_area": "Specific surface",
-    "soil_volume": "Soil volume",
-}
+# The most columns that fit a printed page.
+_WIDEST = 8
 
 
 def core_names(folders: Sequence[Path]) -> list[str]:
@@ -47,78 +28,61 @@ def core_names(folders: Sequence[Path]) -> list[str]:
     return [Path(*parts[-length:]).as_posix() for parts in paths]
 
 
-def doubt(runs: Sequence[Results]) -> str | None:
-    """Say what makes the runs hard to compare, if anything does."""
-    aspects = {
-        "method or parameters": lambda run: {
-            name: value
-            for name, value in run.state["parameters"].items()
-            if name not in ("voxel_size", "slab", "core", "air", "matrix")
+def link(run: Results, home: Path) -> str | None:
+    """The address of a run's report, from a page in `home`."""
+    target = run.folder.resolve() / REPORT
+    if run.state["command"] != "run":
+        return None
+    if target.anchor != home.anchor:
+        return target.as_uri()
+    return "./" + quote(os.fsencode(Path(os.path.relpath(target, home)).as_posix()))
+
+
+def _cells(run: Results) -> dict[tuple[str, str], str]:
+    """The text of each section and heading."""
+    cells, given = {}, run.state["parameters"]
+    for column, each in columns.numbers(run).items():
+        cells[each.section, each.heading] = (
+            quantity(each.value, each.shown_in) if each.unit else "not measured"
+        )
+        if column == "porosity":
+            cells[each.section, "Likely range"] = percent_range(run.value("porosity_range"))
+    size = run.value("voxel_size_um")
+    made = {
+        "Method": NAMES.get(given.get("method"), run.state["command"]),
+        "Voxel": format_voxel_size(size).removesuffix(" (z, y, x)") if size else "unknown",
+        **{
+            level.title(): number(run.value(f"survey.{level}"), 4)
+            + " (given)" * (given.get(level) is not None)
+            for level in ("air", "matrix")
         },
-        "model": lambda run: run.state["fingerprints"].get("model"),
-        "voxel size": lambda run: run.summary["voxel_size_um"],
-        "version of soilct": lambda run: run.state["soilct"],
+        "Noise": percent(run.value("survey.noise")),
+        "Outline": run.value("survey.core.kind") or UNDEFINED,
+        "Region": columns.region_of(run).replace("--", "") or "whole",
     }
-    differing = [name for name, of in aspects.items() if any(of(run) != of(runs[0]) for run in runs)]
-    return (
-        f"The runs differ in {', and in '.join(differing)}. That can change every number."
-        if differing
-        else None
-    )
+    return cells | {("How each was made", heading): text for heading, text in made.items()}
 
 
-def _csv(names: list[str], runs: Sequence[Results]) -> str:
-    rows = [
-        {
-            "core": name,
-            "scan": run.scan,
-            **{column: run.value(key) for column, key, _ in _SHARES},
-            **{key: run.value(f"pores.{key}") for key in _MEASURES},
-            **dict(zip(_RANGE, run.value("porosity_range") or [None] * 2, strict=True)),
-            "length_unit": run.value("pores.units.length"),
-            **dict(
-                zip(
-                    ("voxel_z_um", "voxel_y_um", "voxel_x_um"),
-                    run.value("voxel_size_um") or [None] * 3,
-                    strict=True,
-                )
-            ),
-            **dict(zip(("slices", "rows", "columns"), run.state["input"]["shape"], strict=True)),
-            "soil_voxels": run.value("voxels.soil"),
-            "method": run.state["parameters"]["method"],
-            "preset": run.state["parameters"]["preset"],
-            "soilct": run.state["soilct"],
-            "warnings": " ".join(run.summary["warnings"]),
-        }
-        for name, run in zip(names, runs, strict=True)
-    ]
-    text = io.StringIO()
-    csv.writer(text).writerows([rows[0], *(map(as_cell, row.values()) for row in rows)])
-    return text.getvalue()
-
-
-def _html(names: list[str], runs: Sequence[Results], home: Path) -> str:
-    def cells(run: Results) -> list[str]:
-        pores = run.summary.get("pores")
-        measures = [
-            quantity(pores[key], pores["units"][key]) if pores else "not measured" for key in _MEASURES
-        ]
-        porosity, *shares = (percent(run.value(key)) for _, key, _ in _SHARES)
-        return [porosity, percent_range(run.value("porosity_range")), *shares, *measures]
-
-    def link(run: Results) -> str:
-        target = run.folder.resolve() / REPORT
-        if target.anchor != home.anchor:
-            return target.as_uri()
-        return "./" + quote(os.fsencode(Path(os.path.relpath(target, home)).as_posix()))
-
-    porosity, *shares = (heading for *_, heading in _SHARES)
-    return template("table.html").render(
-        title=counted(len(runs), "core"),
-        headings=[porosity, "Likely range", *shares, *_MEASURES.values()],
-        rows=[(name, link(run), run, cells(run)) for name, run in zip(names, runs, strict=True)],
-        doubt=doubt(runs),
-    )
+def page_parts(names: Sequence[str], runs: Sequence[Results], home: Path) -> dict[str, Any]:
+    """The `tables` and `warnings` that the macros of the same names take."""
+    cells, tables, warnings = list(map(_cells, runs)), [], dict[str, list[str]]()
+    keys = list(dict.fromkeys(key for each in cells for key in each))
+    for section in sorted({section for section, _ in keys}, key=[section for section, _ in keys].index):
+        own = [key for key in keys if key[0] == section]
+        if len(own) > _WIDEST and all(each.get(key) == "not measured" for each in cells for key in own):
+            continue
+        width = -(-len(own) // -(-len(own) // _WIDEST))
+        for first in range(0, len(own), width):
+            part = own[first : first + width]
+            rows = [
+                (name, link(run, home), [each.get(key, "not measured") for key in part])
+                for name, run, each in zip(names, runs, cells, strict=True)
+            ]
+            tables.append((section + ", continued" * bool(first), [heading for _, heading in part], rows))
+    for name, run in zip(names, runs, strict=True):
+        for warning in run.summary.get("warnings", ()):
+            warnings.setdefault(warning, []).append(name)
+    return {"tables": tables, "warnings": warnings}
 
 
 def write_table(runs: Sequence[Results], out: Path, overwrite: bool = False) -> list[Path]:
@@ -127,7 +91,16 @@ def write_table(runs: Sequence[Results], out: Path, overwrite: bool = False) -> 
         out = out / "cores"
     stem = out.stem if out.suffix.lower() in (".csv", ".html") else out.name
     names, home = core_names([run.folder for run in runs]), resolved(out.parent)
-    texts = {".csv": _csv(names, runs), ".html": _html(names, runs, home)}
+    page = template("table.html").render(
+        title=counted(len(runs), "core"),
+        cores=names,
+        doubt=columns.doubt(runs),
+        **page_parts(names, runs, home),
+    )
+    texts = {
+        ".csv": csv_text(columns.as_table(list(map(columns.row, names, runs))), end="\r\n"),
+        ".html": page,
+    }
     files = {out.with_name(stem + end): text.encode(errors="backslashreplace") for end, text in texts.items()}
     if not home.is_dir():
         raise InputError(f"there is no folder {out.parent} to write the table in")

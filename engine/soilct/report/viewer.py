@@ -39,7 +39,7 @@ def viewer(results: Results, slices: dict[str, np.ndarray], index: dict[str, Any
     def described(frame: dict[str, Any]) -> dict[str, Any]:
         z = frame["z"]
         place = f"Slice {number(z)}" + (
-            f", {quantity(slices['depth_um'][z], MILLIMETRES)} deep" if size else ""
+            f", {quantity(slices['below_surface'][z], MILLIMETRES)} deep" if size else ""
         )
         shares = [percent(slices[name][z]) for name in (*(name for name, _ in found.values()), "csocr")]
         return frame | {"place": place, "shares": shares}
@@ -49,7 +49,14 @@ def viewer(results: Results, slices: dict[str, np.ndarray], index: dict[str, Any
         index["frames"],
         (index[part] * neighbours for part in ("sections", "blocks")),
     )
-    views = [*frames, *(frame["detail"] for frame in frames if "detail" in frame), *sections, *blocks]
+    closeups = index.get("closeups", [])
+    views = [
+        *frames,
+        *(frame["detail"] for frame in frames if "detail" in frame),
+        *sections,
+        *blocks,
+        *closeups,
+    ]
     start = index["tile"]["origin"][0] if "tile" in index else 0
     solids = [each for each in layers["phases"] if each["key"] != "dense"] + layers["csocr"][1:]
     return {
@@ -60,6 +67,8 @@ def viewer(results: Results, slices: dict[str, np.ndarray], index: dict[str, Any
         "first": int(np.argmin([abs(frame["z"] - start) for frame in frames])),
         "sections": sections,
         "blocks": blocks,
+        "closeups": closeups,
+        **{level: results.summary["survey"][level] for level in ("air", "matrix")},
         "blobs": [view[part] for view in views for part in ("grey", "labels") if part in view],
         "readings": [NAMES[name] for name, _ in found.values()] + [NAMES["csocr"]],
         "layers": layers,

@@ -1,9 +1,12 @@
 """Numbers and names as a reader sees them."""
 
 import math
+import shlex
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from soilct.phrases import counted
+from soilct.presets import flag
 
 UNDEFINED = "undefined"
 NAMES = {
@@ -41,10 +44,13 @@ UNITS = {
     "um^2": Unit("mm²", 1e-6),
     "um^3": Unit("mm³", 1e-9),
     "um^-1": Unit("mm⁻¹", 1e3),
+    "um^-2": Unit("cm/cm³", 1e8),
     "voxel": Unit("voxels"),
+    "voxel^-2": Unit("voxel⁻²"),
     "voxel^2": Unit("voxel²"),
     "voxel^3": Unit("voxel³"),
     "voxel^-1": Unit("voxel⁻¹"),
+    "cm/day": Unit("cm/day"),
     "share": Unit("%", 100),
     "count": Unit(""),
     "1": Unit(""),
@@ -76,6 +82,61 @@ def quantity(value: Any, unit: str | Unit) -> str:
     name, factor = UNITS[unit] if isinstance(unit, str) else unit
     text = number(value if value is None or factor == 1 else value * factor)
     return f"{text}\N{NO-BREAK SPACE}{name}" if name and text != UNDEFINED else text
+
+
+def flow_unit(name: str) -> Unit:
+    """A permeability is told in µm², unlike an area."""
+    return Unit("µm²") if name == "um^2" else UNITS[name]
+
+
+def size_classes(pores: dict[str, Any] | None) -> dict[str, tuple[str, float]]:
+    """Each class of pore diameters under its column's name, with its heading and its share of the soil."""
+    if not (classes := (pores or {}).get("size_classes")):
+        return {}
+    edges, unit = [f"{edge:g}" for edge in classes["edges"]], (pores or {})["units"]["length"]
+    names = [f"under {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"from {edges[-1]}"]
+    return {
+        f"porosity {name} {unit}".replace(" ", "_"): (f"{name.capitalize()} {UNITS[unit].name}", share)
+        for name, share in zip(names, classes["porosity"], strict=True)
+    }
+
+
+def region_words(region: dict[str, Any] | None) -> str:
+    phrases = {
+        "depth": "the depth {} below the surface",
+        "margin": "all but a margin of {} at the side",
+        "diameter": "a central cylinder {} across",
+    }
+    if not region:
+        return ""
+    parts = [
+        phrases[name].format(value.replace(":", " to "))
+        for name, value in region["options"].items()
+        if name in phrases
+    ]
+    return ", ".join([*parts, f"in slices {region['slices'][0]} to {region['slices'][1] - 1}"])
+
+
+def surface_words(surface: dict[str, Any] | None) -> str:
+    if not surface:
+        return "Depth counts from the scan's first slice."
+    how = {
+        "given": "as --top said",
+        "found": "as the soil's ends show",
+        "assumed": "by assumption; --top changes it",
+    }
+    return (
+        f"Depth counts from the soil's surface at slice {surface['slice']}, which was taken to lie at the "
+        f"{surface['end']} end of the scan, {how[surface['source']]}."
+    )
+
+
+def command_line(words: list[str], options: dict[str, Any]) -> str:
+    """A command with these options, quoted for a shell."""
+    for name, value in options.items():
+        for each in value if name == "group" else [value]:
+            words += [flag(name)] if each is True else [f"{flag(name)}={each}"] * (each is not False)
+    return shlex.join(words)
 
 
 def percent(share: Any) -> str:

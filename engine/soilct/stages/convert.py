@@ -59,4 +59,4 @@ class ConvertPass(Pass):
     def run(self, job: Job, batching: Batching) -> None:
         store = job.store(None, self.volume, self.volume.dtype.type, self.volume.legend)
         task = CopyTask(self.volume, store, self.invert)
-        job.run_tasks(self.name, task, store.slabs, keep=True, overlap=batching.overlap)
+        job.run_tasks(self.name, task, job.records(self.name, store.slabs), batching.overlap)

@@ -95,4 +95,4 @@ class DenoisePass(Pass):
     def run(self, job: Job, batching: Batching) -> None:
         stores = [job.store(name, self.volume, np.float32) for name in (None, *self.outputs)]
         task = DenoiseTask(self.volume, self.mmlfr, self.tiling, stores, batching)
-        job.run_tasks(self.name, task, stores[0].slabs, keep=True, overlap=batching.overlap)
+        job.run_tasks(self.name, task, job.records(self.name, stores[0].slabs), batching.overlap)

@@ -2,12 +2,15 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from soilct.errors import RunError
 from soilct.jobs.batching import Batching
+from soilct.stages.settings import RunSettings
 from soilct.survey.result import Survey
+from soilct.unet import spec as model_file
 from soilct.unet.spec import LONE, Stacking
 from soilct_kernels.backend import Array, array_module, to_host
 
@@ -66,6 +69,19 @@ def corrected_slices(
                 if (depths != wanted).any():
                     seen = grey[xp.asarray(depths - origin)]
                 yield Corrected(z, seen, mask[z.start - origin : z.stop - origin], depths, has_soil)
+
+
+def make_segmenter(
+    settings: RunSettings, fingerprint: str | None, device: str, *geometry: Any
+) -> "Segmenter":
+    """A run's model, for slices of this `geometry`. It must still have the run's `fingerprint`."""
+    from soilct.unet.inference import Segmenter
+    from soilct.unet.model import Model
+
+    model = Model.load(settings.model)
+    if model_file.fingerprint(settings.model) != fingerprint:
+        raise RunError(f"the model {settings.model} changed during the run")
+    return Segmenter(model, device, *geometry)
 
 
 def label_slices(

@@ -82,7 +82,7 @@ class PhantomPass(Pass):
         like, dtype = self.like, np.dtype(self.phantom.dtype).type
         stores = job.store(None, like, dtype), job.store(TRUTH, like, np.uint8, PHASES)
         task = PhantomTask(self.phantom, stores, *choice)
-        records = job.run_tasks(self.name, task, stores[0].slabs, keep=True, overlap=False)
+        records = job.run_tasks(self.name, task, job.records(self.name, stores[0].slabs), overlap=0)
         counts = np.sum([record["counts"] for record in records], axis=0)
         shares = {
             name: float(counts[phase] / max(1, counts[1:].sum())) for phase, (name, _) in PHASES.items()

@@ -84,6 +84,11 @@ class StageOne(NamedTuple):
         return dict(zip(dual.METHODS, self.thresholds[0].tolist(), strict=True))
 
 
+def own_threshold(settings: RunSettings, sample: StageOne | None) -> int | None:
+    """That of the run's method, if it is a classical one that is fitted once."""
+    return sample.by_method()[settings.method] if sample and settings.spec is None else None
+
+
 def fit_thresholds(
     histograms: Array, classes: int | None, to_grey: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:

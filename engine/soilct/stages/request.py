@@ -11,20 +11,26 @@ from soilct.jobs.batching import Batching, batchings
 from soilct.jobs.conveyor import PickledAsFields
 from soilct.jobs.passes import Pass
 from soilct.jobs.resources import Resources
+from soilct.measures.flow import FlowOptions
+from soilct.measures.options import MeasureOptions
+from soilct.stages.roi import Roi, RoiOptions
 from soilct.stages.settings import RunSettings
 from soilct.survey.result import Survey
 from soilct.survey.survey import survey
 from soilct.unet.spec import SURVEYED
+from soilct_kernels.backend import Array
 
 
 @dataclass(frozen=True)
 class Request:
-    """`core` is "auto", "none" or the user's mask."""
+    """`core` is "auto", "none" or the user's mask. `measures` and `flow` are None unless wanted."""
 
     volume: Volume
     core: str | Volume
     settings: RunSettings
-    measures: bool = False
+    measures: MeasureOptions | None = None
+    roi: RoiOptions = RoiOptions()
+    flow: FlowOptions | None = None
 
     @property
     def mask(self) -> Volume | None:
@@ -48,11 +54,19 @@ class Request:
 
 @dataclass
 class SurveyedScan(PickledAsFields):
-    """A volume, the user's core mask if any, and the file of their survey."""
+    """A volume, the user's core mask if any, the file of their survey, and the region of interest."""
 
     volume: Volume
     core: Volume | None
     survey_path: Path
+    roi: Roi | None = None
+
+    @property
+    def slices(self) -> range:
+        return self.roi.slices if self.roi else range(len(self.volume))
+
+    def cut(self, labels: Array, z0: int) -> Array:
+        return self.roi.cut(labels, z0) if self.roi else labels
 
     @cached_property
     def survey(self) -> Survey:

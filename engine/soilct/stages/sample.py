@@ -77,6 +77,6 @@ class SamplePass(SlabPass):
             return None
         task = SampleTask(scan, self.settings, groups := self._groups(), batching)
         histogram = np.zeros((1, dual.LEVELS), np.int64)
-        for record in job.run_tasks(self.name, task, len(groups), keep=True, overlap=batching.overlap):
+        for record in job.run_tasks(self.name, task, job.records(self.name, len(groups)), batching.overlap):
             histogram += record["histogram"]
         return StageOne(*fit_methods(scan.survey, self.settings, histogram), sum(map(len, groups)))

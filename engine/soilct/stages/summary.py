@@ -5,14 +5,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from soilct.io.run_folder import SLICES, SUMMARY
 from soilct.jobs.job import Job
 from soilct.labels import PHASES
 from soilct.phrases import listed
-from soilct.stages.dual import DualResult
+from soilct.stages.label_passes import DualResult, Segmented
 from soilct.stages.pores import StageOne
 from soilct.stages.request import RunPass, SurveyedScan
-from soilct.stages.segment import Segmented
+from soilct.stages.roi import place
 from soilct.stages.tables import PAIRS, Columns, Tables
 from soilct.stages.uncertainty import porosity_range
 from soilct.unet.spec import SHIPPED
@@ -30,7 +32,7 @@ def _plain(columns: Columns) -> dict[str, float | None]:
     return {name: None if math.isnan(value) else float(value) for name, value in columns.items()}
 
 
-def summarise(tables: Tables) -> dict[str, Any]:
+def summarise(tables: Tables, by_phase: np.ndarray) -> dict[str, Any]:
     """Return everything but the 3D measures."""
     volume, survey, totals = tables.scan.volume, tables.scan.survey, tables.totals
     fractions, non_uniformity = map(_plain, tables.phases(whole=True))
@@ -41,7 +43,7 @@ def summarise(tables: Tables) -> dict[str, Any]:
     is_calibrated = porosity is not None and tables.settings.model == SHIPPED.absolute()
     summary = {
         "porosity": porosity,
-        "porosity_range": porosity_range(porosity or 0, survey, totals.by_phase) if is_calibrated else None,
+        "porosity_range": porosity_range(porosity or 0, survey, by_phase) if is_calibrated else None,
         "fractions": fractions,
         "csocr": {"total": regions["csocr"], "near": regions["csocr_near"], "away": regions["csocr_away"]},
         "voxel_size_um": volume.voxel_size and list(volume.voxel_size),
@@ -76,6 +78,7 @@ def summarise(tables: Tables) -> dict[str, Any]:
             "slices": tables.stage_one.slices,
         },
         "survey": survey.describe(),
+        "density_reference": tables.density_reference,
         "blank_slices": totals.blank,
         "notes": [
             *(note for note in volume.notes if note not in volume.doubts),
@@ -115,8 +118,12 @@ def write_summary(job: Job, summary: dict[str, Any]) -> None:
 
 
 class SummaryPass(RunPass):
-    name, inputs, outputs = "summary", ("survey", "sample", "segment", "dual", "measures"), (SLICES, SUMMARY)
-    parameters = ("voxel_size",)
+    name, inputs, outputs = (
+        "summary",
+        ("survey", "sample", "segment", "dual", "measures", "flow"),
+        (SLICES, SUMMARY),
+    )
+    parameters = ("voxel_size", "top")
 
     def run(
         self,
@@ -127,13 +134,20 @@ class SummaryPass(RunPass):
         segmented: Segmented,
         divided: DualResult,
         measures: dict[str, Any] | None,
+        flow: dict[str, Any] | None,
     ) -> None:
         def work() -> None:
             tables = Tables(
                 scan, self.settings, segmented.totals, divided.records.prefetched(), sample, divided.fit
             )
-            summary = summarise(tables) | ({} if measures is None else {"pores": measures})
-            job.write_text(SLICES, tables.csv())
+            surface, placed = place(self.request.roi, scan.roi, tables.soil)
+            summary = (
+                summarise(tables, divided.by_phase)
+                | placed
+                | (measures or {})
+                | ({"flow": flow} if flow else {})
+            )
+            job.write_text(SLICES, tables.csv(surface))
             write_summary(job, summary)
             for warning in summary["warnings"]:
                 job.say(f"warning: {warning}")

@@ -1,20 +1,19 @@
 """A run's shares and non-uniformities, for each slice and for the whole, from its passes' moments."""
 
-import csv
-import io
 import itertools
-import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from soilct.jobs.records import Record
 from soilct.labels import PHASES, PORE, SUBREGIONS
+from soilct.spreadsheet import csv_text
 from soilct.stages import pores
+from soilct.stages.density import relative_density
 from soilct.stages.request import SurveyedScan
 from soilct.stages.segment import SegmentTotals
 from soilct.stages.settings import RunSettings
+from soilct.stages.surface import Surface
 from soilct_kernels import dual
 from soilct_kernels.dual_labels import AWAY, LEFT, NEAR, PORE_REGION, RIGHT, TYPICAL
 
@@ -61,10 +60,12 @@ class Tables:
         stage_one = totals.stage_one or sample
         assert stage_one is not None
         self.scan, self.settings, self.totals, self.stage_one = scan, settings, totals, stage_one
-        names = ("phases", "subregions", *(("centres", "alpha") if fit is None else ()))
+        names = ("phases", "subregions", "greys", *(("centres", "alpha") if fit is None else ()))
         rows = [[record[name] for name in names] for record in dual_records]
-        self._phases, self._subregions, *own_fits = map(np.concatenate, zip(*rows, strict=True))
+        self._phases, self._subregions, greys, *own_fits = map(np.concatenate, zip(*rows, strict=True))
         self.counts = self._phases[..., 0]
+        self.soil = self.counts[:, 1:].sum(axis=1)
+        self.density, self.density_reference = relative_density(greys, self.soil, scan.survey)
         centres, alpha = own_fits if fit is None else (fit.centres, fit.alpha)
         fitted = self.counts[:, PORE + 1 :].any(axis=1 if fit is None else None)
         raw = np.asarray(scan.survey.level_to_raw(centres), float)
@@ -84,7 +85,6 @@ class Tables:
     def methods(self, whole: bool) -> Columns:
         """Compare the classical methods. Their pores are nested, so an IoU is a ratio of counts."""
         thresholds, moments = self.stage_one.thresholds, self.stage_one.moments
-        soil = moments[:, 0, :, 0].sum(axis=1)
         columns, counts = {}, {}
         for index, method in enumerate(dual.METHODS):
             shares, non_uniformity = statistics(_pooled(moments[:, index], whole), {"pore": [PORE]})
@@ -96,12 +96,11 @@ class Tables:
             both, either = (
                 _pooled(f(counts[first], counts[second]), whole) for f in (np.minimum, np.maximum)
             )
-            iou = np.where(either > 0, both / np.maximum(either, 1), 1.0)
-            columns[f"iou_{first}_{second}"] = np.where(_pooled(soil, whole) > 0, iou, np.nan)
+            columns[f"iou_{first}_{second}"] = np.where(either > 0, both / np.maximum(either, 1), np.nan)
         return columns
 
-    def csv(self) -> str:
-        volume, soil = self.scan.volume, self.counts[:, 1:].sum(axis=1)
+    def csv(self, surface: Surface) -> str:
+        volume, soil = self.scan.volume, self.soil
         z = np.arange(len(soil))
         spacing = volume.voxel_size[0] * volume.step if volume.voxel_size else np.nan
         flags = np.where(np.isin(z, self.totals.blank), "blank", np.where(soil > 0, "", "no_soil"))
@@ -113,10 +112,8 @@ class Tables:
             columns |= self.fits(whole=False)
         if self.totals.stage_one:
             columns |= self.methods(whole=False)
-        text = io.StringIO()
-        rows = zip(*(map(_cell, column.tolist()) for column in columns.values()), strict=True)
-        csv.writer(text, lineterminator="\n").writerows([columns, *rows])
-        return text.getvalue()
+        columns |= {"below_surface": surface.depths(volume), "relative_density": self.density}
+        return csv_text([columns, *zip(*(column.tolist() for column in columns.values()), strict=True)], 9)
 
 
 def _pooled(rows: np.ndarray, whole: bool) -> np.ndarray:
@@ -127,9 +124,3 @@ def _pooled(rows: np.ndarray, whole: bool) -> np.ndarray:
 def _median(column: np.ndarray, whole: bool) -> np.ndarray:
     defined = column[~np.isnan(column)]
     return np.asarray(np.median(defined) if defined.size else np.nan) if whole else column
-
-
-def _cell(value: Any) -> Any:
-    if not isinstance(value, float):
-        return value
-    return "" if math.isnan(value) else f"{value:.9g}"

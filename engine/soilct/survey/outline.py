@@ -9,6 +9,7 @@ from scipy import ndimage, special
 
 from soilct.labels import AIR, CONTAINER, KINDS, SOIL
 from soilct.survey.fields import Lattice, Sampled
+from soilct.survey.references import reference_points
 from soilct.survey.sample import Sample, extent
 from soilct_kernels import threads
 
@@ -52,13 +53,14 @@ _SMALL, _ROOM = 0.45, 1.4
 class Outline:
     """`clearance` is positive in the soil. `air` is the grey round the soil in each slice, or NaN.
 
-    `inverted` is the log odds that air is the brighter.
+    `inverted` is the log odds that air is the brighter. `references` are those of `reference_points`.
     """
 
     kind: str
     clearance: Sampled
     air: np.ndarray
     inverted: float
+    references: np.ndarray | None = None
 
     @property
     def inside(self) -> np.ndarray:
@@ -255,4 +257,6 @@ def find_outline(sample: Sample) -> Outline:
     found.values = np.minimum(found.values - rim, np.minimum(*shifted))
     around = (regions[:, AIR] > 0.9) & known & (found.values < -2)
     air = [_air(*each) for each in zip(grey, around, strict=True)]
-    return Outline(kind, found, np.array(air), float(numbers[3]))
+    wall = (regions[:, CONTAINER] > 0.9) & known & (found.values < 0)
+    points = reference_points(lattice, found.values > 0, around & np.isfinite(air)[:, None, None], wall)
+    return Outline(kind, found, np.array(air), float(numbers[3]), None if kind == "interior" else points)

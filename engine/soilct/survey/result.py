@@ -1,7 +1,8 @@
 """The survey of a scan, and how it turns raw slabs into masks and corrected grey values."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from soilct.io.paths import replacing
 from soilct.io.volume import Volume
 from soilct.survey.fields import Lattice, Sampled
 from soilct.survey.padding import Padding
+from soilct.survey.references import reference_greys
 from soilct.survey.region import Region
 from soilct.survey.sample import extent
 from soilct.survey.scale import GreyScale
@@ -35,6 +37,8 @@ class Survey:
         Unless it is left in, the raw values of "air" and of the "matrix" throughout the scan.
     found : dict
         What was found, for the user.
+    references : dict
+        The "depths" and "points" of `reference_greys`, where there is air or a wall round the soil.
     doubt : str or None
         Why the labels could not be trusted, and what would settle it.
     """
@@ -46,6 +50,7 @@ class Survey:
     found: dict[str, Any]
     warnings: list[str]
     notes: list[str]
+    references: dict[str, np.ndarray]
     doubt: str | None = None
 
     @property
@@ -75,7 +80,7 @@ class Survey:
         }
         with replacing(Path(path)) as temporary, open(temporary, "wb") as file:
             arrays = {name: field.values for name, field in fields.items()}
-            np.savez(file, allow_pickle=False, facts=json.dumps(facts), **arrays)
+            np.savez(file, allow_pickle=False, facts=json.dumps(facts), **arrays, **self.references)
 
     @classmethod
     def load(cls, path: Path, core: Volume | None = None) -> Self:
@@ -85,13 +90,14 @@ class Survey:
             fields = {
                 name: Sampled(np.array(z), Lattice(*lattice), file[name]) for name, (z, lattice) in places
             }
+            facts["references"] = {name: file[name] for name in ("depths", "points") if name in file}
         region = Region(fields.pop("clearance", None), Padding(**facts.pop("padding")), core)
         scale = facts.pop("scale")
         return cls(
             GreyScale(**scale | {"levels": tuple(scale["levels"])}), region=region, shading=fields, **facts
         )
 
-    @property
+    @cached_property
     def window(self) -> tuple[slice, slice]:
         """The rows and columns beyond which no slice has soil."""
         if (clearance := self.region.clearance) is None:
@@ -103,6 +109,13 @@ class Survey:
             for (low, high), (first, last) in zip(ends, nodes, strict=True)
         )
         return rows, columns
+
+    def slices(self, depth: int) -> range:
+        """The slices beyond which a scan of this depth has no soil, as far as the survey saw."""
+        if (clearance := self.region.clearance) is None or not (clearance.values > 0).any():
+            return range(depth)
+        seen = clearance.z[(clearance.values > 0).any(axis=(1, 2))]
+        return range(int(seen[0]), int(seen[-1]) + 1)
 
     def mask(self, raw: Array, z0: int) -> Array:
         """True for the soil in the slab that starts at slice `z0`; never for NaN or in a blank slice."""
@@ -126,6 +139,23 @@ class Survey:
         first, step = self.bins
         stretch = (self.matrix - self.air) / step, (self.air - first) / step + 0.5, 0, LEVELS - 1
         return self._rescaled(raw, z0, stretch, np.uint16)
+
+    def window_levels(self, raw: Array, z0: int) -> Array:
+        """The `levels` of just the `window` of whole slices."""
+        corner = [part.start or 0 for part in self.window]
+        shading = {
+            name: replace(
+                field, lattice=field.lattice._replace(origin=tuple(np.subtract(field.lattice.origin, corner)))
+            )
+            for name, field in self.shading.items()
+        }
+        return replace(self, shading=shading).levels(raw[:, *self.window], z0)
+
+    def reference_greys(self, raw: np.ndarray, z0: int) -> np.ndarray:
+        """The raw grey (n, 2) of the air and the wall round the soil, or NaN."""
+        if not self.references:
+            return np.full((len(raw), 2), np.nan)
+        return reference_greys(self.references["depths"], self.references["points"], raw, z0)
 
     def level_to_raw(self, level: Any) -> Any:
         return self.bins[0] + self.bins[1] * level

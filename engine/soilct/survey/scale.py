@@ -25,8 +25,6 @@ _SURROUNDINGS_ERROR = 0.09
 _ASSUMED = 0.24
 # So was that of a soil with less than this share of pores.
 _NO_PORES = 1e-4
-# Uncertain air is lowered by so many times its error, as too little contrast makes pores of rings and noise.
-_CAUTION = 2.5
 # At a layer of the soil, air moves by less than this share of what the matrix does.
 _LAYER = 0.4
 # Shading leaves at least this share of the contrast everywhere.
@@ -199,8 +197,6 @@ def find_greys(sample: Sample, soil: Sampled, windows: Windows, around: np.ndarr
         air, contrast = replace(air, constant=air.constant + share * shift), contrast - share * shift
         air_error += share * (_SURROUNDINGS_ERROR - air_error)
         source = "surroundings" if share > 0.5 else source
-    lowered = contrast * np.expm1(_CAUTION * air_error / (1 + (_ASSUMED / air_error) ** 16))
-    air, contrast = replace(air, constant=air.constant - lowered), contrast + lowered
     flat, errors = _flattened(windows, air, matrix, contrast), (float(air_error), float(matrix_error))
     pores = np.mean(ndimage.uniform_filter(np.nan_to_num(flat, nan=1), (1, 3, 3)) < 0.5)
     if air_error > _ASSUMED or (source == "pores" and pores < _NO_PORES):

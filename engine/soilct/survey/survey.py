@@ -206,6 +206,6 @@ def survey(
         for value in region.padding.values
     ]
     doubt = find_doubt(sample, outline, greys, seen.even, own) if check and air is None else None
-    return Survey(
-        scale, _bins(sample, scale, correct), region, shading, found, _warnings(scale, own), notes, doubt
-    )
+    references = {} if outline.references is None else {"depths": clearance.z, "points": outline.references}
+    bins, warnings = _bins(sample, scale, correct), _warnings(scale, own)
+    return Survey(scale, bins, region, shading, found, warnings, notes, references, doubt)

@@ -3,10 +3,11 @@
 import copy
 import math
 import os
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from soilct.unet.tiles import Tile, plan_tiles
 from soilct_kernels import threads
 from soilct_kernels.backend import Array, array_module, on_device
 from soilct_kernels.denoise import denoise_slices
-from soilct_kernels.scores import NOT_FINITE, best_labels
+from soilct_kernels.scores import NOT_FINITE, best_labels, interleave
 
 PRECISIONS = ("float32", "bfloat16", "float16")
 # The most pixels of input and labelled slices in one call of the network on a GPU.
@@ -51,7 +52,11 @@ def _channels(raw: list[Array], spec: ModelSpec) -> list[Array]:
     """The input channels, each (n, H, W), from a group's slices with their neighbours in order of depth."""
     planes, own = raw[: spec.raw_channels], raw[spec.context : spec.context + spec.slices]
     if "mmlfr" in spec.inputs:
-        planes.append(denoise_slices(sum(own[1:], own[0]) / np.float32(len(own)), spec.mmlfr, spec.tiling))
+        mean = own[0] + own[1] if len(own) > 1 else own[0].copy()
+        for plane in own[2:]:
+            mean += plane
+        mean *= np.float32(1 / len(own))
+        planes.append(denoise_slices(mean, spec.mmlfr, spec.tiling))
     return planes
 
 
@@ -62,28 +67,18 @@ def _planes(grey: Array, spec: ModelSpec, lone: bool) -> list[Array]:
     )
 
 
-def _interleave(planes: list[Array], shape: tuple[int, ...]) -> Array:
-    """Channels last, padded to `shape`. Matrix is 0, so that zero padding reads as plain matrix."""
-    xp = array_module(planes[0])
-    count, height, width = planes[0].shape
-    images = xp.zeros((*shape, len(planes)), xp.float32)
-    for channel, plane in enumerate(planes):
-        xp.subtract(plane, xp.float32(1), out=images[:count, :height, :width, channel])
-    return images
-
-
 def network_input(grey: Array, spec: ModelSpec, lone: bool = False) -> Array:
     """The network's (n, H, W, C) input for slices on the air-0, matrix-1 scale.
 
     `grey` holds n groups of slices, and `spec.context` more at each end, unless each slice is `lone`.
     """
     planes = _planes(grey, spec, lone)
-    return _interleave(planes, planes[0].shape)
+    return interleave(planes, planes[0].shape)
 
 
 def stacks_input(stacks: Array, spec: ModelSpec) -> Array:
     """As `network_input`, for groups (n, depth, H, W) that each have their own neighbours."""
-    return _interleave(_channels([stacks[:, z] for z in range(stacks.shape[1])], spec), stacks[:, 0].shape)
+    return interleave(_channels([stacks[:, z] for z in range(stacks.shape[1])], spec), stacks[:, 0].shape)
 
 
 def as_tensor(images: Array) -> Tensor:
@@ -124,11 +119,7 @@ class Segmenter:
         self, model: Model, device: str, slice_shape: tuple[int, ...], window: tuple[slice, ...] = np.s_[:, :]
     ) -> None:
         self.spec, self.precision = model.spec, precision_for(device)
-        with one_thread():
-            self._networks = {
-                name: copy.deepcopy(model.network).eval().requires_grad_(False).to(getattr(torch, name))
-                for name in dict.fromkeys([self.precision, "float32"])
-            }
+        self._model, self._networks, self._copying = model, dict[str, Any](), threading.Lock()
         self._window = slice(None), *window
         shape = tuple(len(range(side)[part]) for side, part in zip(slice_shape, window, strict=True))
         self.tile_shape, self._tiles = plan_tiles(shape, self.spec, device)
@@ -156,21 +147,28 @@ class Segmenter:
         each: Callable = (lambda work, items: list(map(work, items))) if on_device(grey) else threads.map
         with one_thread():
             calls = list(chain.from_iterable(each(call, range(-(first % slices), len(mask), size))))
-            for precision in self._networks:
+            for precision in dict.fromkeys([self.precision, "float32"]):
                 each(partial(self._label, precision), calls)
                 if not whole.size or int(whole.max()) < NOT_FINITE:
                     return whole
                 calls = [it for it in calls if int(it.labels[:, *it.tile.kept].max()) == NOT_FINITE]
         raise RunError(f"the network's scores are not finite near slice {first}, even in float32")
 
+    def _network(self, precision: str, device: torch.device) -> Any:
+        with self._copying:
+            if precision not in self._networks:
+                network = copy.deepcopy(self._model.network).eval().requires_grad_(False)
+                self._networks[precision] = network.to(device, getattr(torch, precision))
+        return self._networks[precision]
+
     def _label(self, precision: str, call: _Call) -> None:
         torch.set_num_threads(1)  # Each thread of the pool has its own setting.
         xp, tile, classes = array_module(call.mask), call.tile, self.spec.classes
         seen = [plane[:, *tile.seen] for plane in call.planes]
-        images = as_tensor(_interleave(seen, (self.batch, *self.tile_shape)))
+        images = as_tensor(interleave(seen, (self.batch, *self.tile_shape)))
         with torch.no_grad():
-            cells = self._networks[precision].to(images.device).cells(images.to(getattr(torch, precision)))
-            cells = cells.unflatten(1, (-1, 4 * len(classes)))[:, : call.slices].permute(0, 1, 3, 4, 2)
-            scores = torch.empty(cells.shape, device=cells.device).copy_(cells).flatten(0, 1)
+            cells = self._network(precision, images.device).cells(images.to(getattr(torch, precision)))
+            scores = cells.permute(0, 2, 3, 1).unflatten(3, (-1, 4 * len(classes)))[:, :, :, : call.slices]
+            scores = scores.float().contiguous()
         found = best_labels(xp.from_dlpack(scores), classes)[call.skipped :][: len(call.mask)]
         xp.multiply(found[:, *tile.kept_within], call.mask[:, *tile.kept], out=call.labels[:, *tile.kept])

@@ -38,8 +38,9 @@ def rectified(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.S
 def _add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
     """Add each coarse cell to the 2×2 fine ones under it, in one pass over channels-last memory."""
     count, channels, height, width = coarse.shape
-    blocks = fine.permute(0, 2, 3, 1).reshape(count, height, 2, width, 2, channels)
-    addend = coarse.permute(0, 2, 3, 1)[:, :, None, :, None]
+    blocks = fine.permute(0, 2, 3, 1).reshape(count, height, 2, 2 * width * channels)
+    # Whole rows add many times faster than each cell's few channels.
+    addend = torch.cat([coarse.permute(0, 2, 3, 1)] * 2, 3).view(count, height, 1, -1)
     total = blocks + addend if torch.is_grad_enabled() else blocks.add_(addend)
     return total.reshape(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 

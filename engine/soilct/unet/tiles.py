@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 from soilct.unet.spec import ModelSpec
 from soilct_kernels.denoise import denoise_memory
 
-# The longest side of a tile. Up to this, glibc can recycle the features' memory. A GPU takes whole slices.
-LONGEST, _LONGEST_ON_GPU = 992, 3072
+# A tile has at most the area of a square with this side. A GPU takes whole slices.
+SIDE, _SIDE_ON_GPU = 992, 3072
 # What importing torch takes, by its build, and then its kernels.
 _TORCH_IMPORT_BYTES = {"cpu": 200_000_000, "cuda": 600_000_000}
 _TORCH_KERNEL_BYTES = {"cpu": 60_000_000, "cuda": 900_000_000}
@@ -36,10 +37,9 @@ def footprint(spec: ModelSpec) -> tuple[int, int]:
     return stride, 8 * stride
 
 
-def _cut(length: int, stride: int, reach: int, longest: int) -> tuple[int, list[tuple[slice, slice]]]:
-    """Equal windows on the stride's grid, which overlap by twice the reach."""
+def _cut(length: int, stride: int, reach: int, count: int) -> tuple[int, list[tuple[slice, slice]]]:
+    """So many equal windows on the stride's grid, which overlap by twice the reach."""
     padded = math.ceil(length / stride) * stride
-    count = max(1, math.ceil((padded - 2 * reach) / (longest - 2 * reach)))
     side = math.ceil((padded + 2 * reach * (count - 1)) / count / stride) * stride
     starts = [min(index * (side - 2 * reach), padded - side) for index in range(count)]
     edges = [0, *(start + reach for start in starts[1:]), length]
@@ -49,10 +49,20 @@ def _cut(length: int, stride: int, reach: int, longest: int) -> tuple[int, list[
 def plan_tiles(shape: tuple[int, ...], spec: ModelSpec, device: str) -> tuple[tuple[int, int], list[Tile]]:
     """The tiles' common shape, and tiles whose kept parts equal the network's result on the whole slice."""
     stride, reach = footprint(spec)
-    longest = max(
-        4 * reach, _LONGEST_ON_GPU if device == "cuda" and spec.architecture == "compact" else LONGEST
+    side = max(4 * reach, _SIDE_ON_GPU if device == "cuda" and spec.architecture == "compact" else SIDE)
+    cuts = [
+        [_cut(length, stride, reach, count) for count in range(1, 2 + (length - 1) // (side // 2))]
+        for length in shape[-2:]
+    ]
+    # The overlap is labelled twice, so the cut with the fewest pixels is the fastest.
+    (height, rows), (width, columns) = min(
+        (
+            pair
+            for pair in product(*cuts)
+            if math.prod(max(length, 4 * reach) for length, _ in pair) <= side**2
+        ),
+        key=lambda pair: math.prod(length * len(windows) for length, windows in pair),
     )
-    (height, rows), (width, columns) = (_cut(length, stride, reach, longest) for length in shape[-2:])
     return (height, width), [Tile((y[0], x[0]), (y[1], x[1])) for y in rows for x in columns]
 
 

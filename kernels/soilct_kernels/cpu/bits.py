@@ -49,6 +49,15 @@ def move(values: np.ndarray, planes: np.ndarray, listed: np.ndarray, gathering: 
 
 
 @loop
+def fill(values: np.ndarray, planes: np.ndarray, value: int) -> None:
+    for index in range(planes.size):
+        word = planes[index]
+        while word:
+            values[lowest(index, word)] = value
+            word &= word - ONE
+
+
+@loop
 def select(
     planes: np.ndarray, listed: np.ndarray, least: int, out: np.ndarray, values: np.ndarray
 ) -> np.uint64:
@@ -75,6 +84,12 @@ def histogram(values: np.ndarray, planes: np.ndarray, counts: np.ndarray) -> Non
 
 
 @loop
+def histogram_of_listed(listed: np.ndarray, counts: np.ndarray) -> None:
+    for value in listed:
+        counts[value] += 1
+
+
+@loop
 def first_hits(plane: np.ndarray, pending: np.ndarray, out: np.ndarray, value: int) -> bool:
     left = np.uint64(0)
     for index in range(plane.size):
@@ -85,3 +100,25 @@ def first_hits(plane: np.ndarray, pending: np.ndarray, out: np.ndarray, value: i
             out[lowest(index, word)] = value
             word &= word - ONE
     return bool(left)
+
+
+@loop
+def cells(planes: np.ndarray, out: np.ndarray) -> None:
+    n = 0
+    for z, y, index in np.ndindex(planes.shape):
+        word = planes[z, y, index]
+        while word:
+            out[0, n], out[1, n], out[2, n], n = z, y, lowest(index, word), n + 1
+            word &= word - ONE
+
+
+@loop
+def find(
+    planes: np.ndarray, before: np.ndarray, places: np.ndarray, dz: int, dy: int, dx: int, out: np.ndarray
+) -> None:
+    for n in range(out.size):
+        z, y, x, out[n] = places[0, n] + dz, places[1, n] + dy, places[2, n] + dx, -1
+        if 0 <= z < planes.shape[0] and 0 <= y < planes.shape[1] and x >= 0:
+            word, bit = planes[z, y, x >> 6], ONE << np.uint64(x & 63)
+            if word & bit:
+                out[n] = before[z, y, x >> 6] + population(word & bit - ONE)

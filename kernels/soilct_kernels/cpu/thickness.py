@@ -74,6 +74,17 @@ def ridge(
 
 
 @loop
+def sort(spheres: np.ndarray, limits: np.ndarray, ends: np.ndarray, out: np.ndarray) -> None:
+    count = low = 0
+    for tier in range(limits.size):
+        for index in range(spheres.size):
+            if low <= spheres[index].square < limits[tier]:
+                out[count] = spheres[index]
+                count += 1
+        low, ends[tier + 1] = limits[tier], count
+
+
+@loop
 def paint(
     levels: np.ndarray, spheres: np.ndarray, own: np.ndarray, first: int, weights: tuple[int, ...]
 ) -> None:

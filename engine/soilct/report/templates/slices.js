@@ -45,7 +45,7 @@ function packed(colour, opacity) {
 // Start the viewer. `changed` gets the slice's index and the three painted canvases after each change.
 function showSlices(data, changed) {
   const root = document.getElementById("slices");
-  const [form, slider] = [root.querySelector("form"), root.querySelector("#depth")];
+  const [form, slider] = [root.querySelector(".viewer form"), root.querySelector("#depth")];
   const [main, detail] = [root.querySelector("#frame"), root.querySelector("#detail")];
   const sections = [...root.querySelectorAll(".section")];
   const canvases = [main, ...sections].map((picture) => picture.querySelector("canvas"));
@@ -108,6 +108,6 @@ function showSlices(data, changed) {
       });
     }
   }
-  root.addEventListener("input", draw);
+  root.querySelector(".viewer").addEventListener("input", draw);
   draw();
 }

@@ -8,7 +8,7 @@ import numpy as np
 BINS = 160
 _TAIL = 2e-4
 # With this few levels in use, each is a material, and not a tooth of a comb.
-_FEW_LEVELS = 12
+FEW_LEVELS = 12
 
 
 def binned(
@@ -27,7 +27,7 @@ def binned(
     margin = 0.03 * (high - low) + 1
     edges = np.linspace(low - margin, high + margin, BINS + 1)
 
-    gaps = np.diff(levels) if len(levels) > _FEW_LEVELS else np.ones(len(levels) - 1)
+    gaps = np.diff(levels) if len(levels) > FEW_LEVELS else np.ones(len(levels) - 1)
     reach = np.pad(np.minimum(gaps, 3 * np.median(gaps)) if len(gaps) else gaps, 1, constant_values=1) * 0.499
     borders = np.stack([levels - reach[:-1], levels + reach[1:]], axis=1).ravel()
     below = [np.interp(edges, borders, np.repeat(phase, 2)[1:-1]) for phase in running]

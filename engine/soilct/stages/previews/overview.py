@@ -14,7 +14,7 @@ from soilct.labels import MATRIX, OUTSIDE, PHASES
 from soilct.stages.previews import pictures
 from soilct.survey.result import Survey
 
-_PANEL_INCHES, _DPI, _BINS, _TINT = 4.4, 110, 160, 0.45
+_PANEL_INCHES, _DPI, _BINS = 4.4, 110, 160
 _MARK = {"Software": "soilct preview"}
 
 
@@ -31,11 +31,7 @@ class Glimpse(NamedTuple):
 
 
 def _tinted(shades: np.ndarray, phases: np.ndarray) -> np.ndarray:
-    legend = PHASES | {OUTSIDE: ("outside", colours.VERMILLION)}
-    mixed = shades[..., None] + _TINT * (
-        pictures.coloured(phases, legend) - shades[..., None].astype(np.float32)
-    )
-    return np.where((phases == MATRIX)[..., None], shades[..., None], mixed.astype(np.uint8))
+    return pictures.tinted(shades, phases, PHASES | {OUTSIDE: ("outside", colours.VERMILLION)})
 
 
 def _draw_slice(whole: Any, detail: Any, glimpse: Glimpse, limits: tuple[float, float]) -> None:

@@ -43,17 +43,20 @@ def _every(step: int, length: int) -> range:
 
 
 @lru_cache(maxsize=4)
-def layout(shape: tuple[int, ...]) -> PreviewLayout:
-    depth, height, width = shape
+def layout(shape: tuple[int, ...], slices: range | None = None) -> PreviewLayout:
+    """Frames and blocks keep to the `slices` of a region of interest."""
+    slices = slices or range(shape[0])
+    part = depth, height, width = len(slices), *shape[1:]
     step = -(-max(height, width) // FRAME_SIDE)
     pixels = -(-height // step) * -(-width // step) + (step > 1) * DETAIL_SIDE**2
     count = min(depth, MOST_FRAMES, FRAME_PIXELS // pixels)
-    frames = [(2 * index + 1) * depth // (2 * count) for index in range(count)]
-    coarse = next(s for s in itertools.count(1) if math.prod(-(-n // s) for n in shape) <= BLOCK_VOXELS)
-    blocks = {"whole": tuple(_every(coarse, side) for side in shape)}
+    frames = [slices[(2 * index + 1) * depth // (2 * count)] for index in range(count)]
+    coarse = next(s for s in itertools.count(1) if math.prod(-(-n // s) for n in part) <= BLOCK_VOXELS)
+    blocks = {"whole": tuple(_every(coarse, side) for side in part)}
     if coarse > 1:
-        blocks["centre"] = tuple(window(side / 2, CUBE_SIDE, side) for side in shape)
-    return PreviewLayout(step, frames, _every(-(-depth // SECTION_DEPTH), depth), blocks)
+        blocks["centre"] = tuple(window(side / 2, CUBE_SIDE, side) for side in part)
+    blocks = {name: (slices[_slice(z)], y, x) for name, (z, y, x) in blocks.items()}
+    return PreviewLayout(step, frames, _every(-(-shape[0] // SECTION_DEPTH), shape[0]), blocks)
 
 
 def _slice(span: range, origin: int = 0) -> slice:
@@ -91,9 +94,10 @@ def slab_previews(
     shape: tuple[int, ...],
     air: float,
     matrix: float,
+    slices: range | None = None,
 ) -> dict[str, np.ndarray]:
     """Return the part of the previews that lies in a slab from slice `start`, for its record."""
-    plan, found = layout(shape), {}
+    plan, found = layout(shape, slices), {}
     black, white = (air + grey * (matrix - air) for grey in pictures.WINDOW)
 
     def cut(key: Any, step: int, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -118,8 +122,8 @@ def slab_previews(
     depths, everything = _slice(plan.section, start), slice(None)
     for name, key in (("xz", (depths, shape[1] // 2)), ("yz", (depths, everything, shape[2] // 2))):
         found[f"{name}_grey"], found[f"{name}_labels"] = cut(key, plan.step, (1,))
-    for name, (slices, *others) in plan.blocks.items():
-        block = (_slice(slices, start), *map(_slice, others))
+    for name, (along, *others) in plan.blocks.items():
+        block = (_slice(along, start), *map(_slice, others))
         found[name] = pictures.codes(phases[block], dual[block])
     return {_PREFIX + name: array for name, array in found.items() if array.size}
 
@@ -129,13 +133,14 @@ def _median(counts: np.ndarray) -> int:
     return int(np.searchsorted(counts.cumsum(), counts.sum() / 2)) if counts.any() else len(counts) // 2
 
 
-def _trimmed(block: np.ndarray) -> np.ndarray:
-    """Cut a block down to the box round its soil."""
+def _round_the_soil(block: np.ndarray) -> tuple[slice, ...]:
     found = [np.flatnonzero(block.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    return block[tuple(slice(at[0], at[-1] + 1) if len(at) else slice(0) for at in found)]
+    return tuple(slice(at[0], at[-1] + 1) if len(at) else slice(0, 0) for at in found)
 
 
-def gather(records: Iterable[dict[str, Any]], shape: tuple[int, ...]) -> Previews:
+def gather(
+    records: Iterable[dict[str, Any]], shape: tuple[int, ...], slices: range | None = None
+) -> Previews:
     """Join the slabs' parts, given in order."""
     parts = defaultdict(list)
     for record in records:
@@ -143,7 +148,7 @@ def gather(records: Iterable[dict[str, Any]], shape: tuple[int, ...]) -> Preview
             if name.startswith(_PREFIX):
                 parts[name.removeprefix(_PREFIX)].append(array)
     joined = {name: np.concatenate(arrays) for name, arrays in parts.items()}
-    plan, previews = layout(shape), Previews()
+    plan, previews = layout(shape, slices), Previews()
 
     def view(name: str, size: Iterable[int], **more: Any) -> dict[str, Any]:
         blobs = {
@@ -166,9 +171,14 @@ def gather(records: Iterable[dict[str, Any]], shape: tuple[int, ...]) -> Preview
         joined[f"{name}_labels"] = pictures.deflated(joined[f"{name}_labels"])
         sections.append(view(name, size, axis=axis, at=shape[axis] // 2))
     for name, spans in plan.blocks.items():
-        if (block := _trimmed(joined[name])).size:
-            blob = previews.add(name, pictures.deflated(block))
-            blocks.append({"name": name, "labels": blob, "size": block.shape, "step": spans[0].step})
+        if (block := joined[name][cut := _round_the_soil(joined[name])]).size:
+            blob, origin = (
+                previews.add(name, pictures.deflated(block)),
+                [span[part.start] for span, part in zip(spans, cut, strict=True)],
+            )
+            blocks.append(
+                {"name": name, "labels": blob, "size": block.shape, "step": spans[0].step, "origin": origin}
+            )
     previews.index = {
         "shape": shape,
         "step": plan.step,

@@ -9,18 +9,19 @@ import numpy as np
 
 from soilct import colours
 from soilct.io.previews import Previews, previews_memory
-from soilct.io.run_folder import DUAL_STORE, PREVIEWS
+from soilct.io.run_folder import DUAL_STORE, PHASES_STORE, PREVIEWS
 from soilct.io.store import Store
 from soilct.jobs.batching import Batching
 from soilct.jobs.job import Job
 from soilct.labels import SUBREGIONS
-from soilct.stages.dual import DualResult
+from soilct.stages.dual import row_step
+from soilct.stages.label_passes import DualResult
 from soilct.stages.pores import StageOne, fit_methods, thresholded_levels
 from soilct.stages.previews import pictures
-from soilct.stages.previews.histogram import binned
+from soilct.stages.previews.closeups import add_closeups
+from soilct.stages.previews.histogram import FEW_LEVELS, binned
 from soilct.stages.previews.slabs import fit_budget, gather, window
 from soilct.stages.request import SlabPass, SurveyedScan
-from soilct.stages.segment import Segmented
 from soilct.stages.settings import RunSettings
 from soilct_kernels import dual, vmd
 from soilct_kernels.backend import Array, to_host
@@ -54,8 +55,8 @@ def save_previews(
         The array module that the run computed with, whose kernels are compiled already.
     """
     shape = scan.volume.shape
-    previews = gather(records, shape)
-    previews.index["histogram"] = binned(histogram, table, scan.survey.level_to_grey)
+    previews = gather(records, shape, scan.slices)
+    previews.index["histogram"] = binned(_without_comb(histogram, scan), table, scan.survey.level_to_grey)
     frames = previews.index["frames"]
     if most := max(frame["soil"] for frame in frames):
         full = (frame for frame in frames if frame["soil"] >= most / 2)
@@ -84,8 +85,20 @@ def save_previews(
             "subregions": previews.add("subregions", pictures.png(pictures.coloured(labels, SUBREGIONS))),
             "csocr": previews.add("csocr", pictures.png(pictures.coloured(labels, colours.CSOCR_TILE))),
         }
+        add_closeups(previews, scan, Store(path.with_name(PHASES_STORE)))
     fit_budget(previews)
     previews.save(path)
+
+
+def _without_comb(histogram: np.ndarray, scan: SurveyedScan) -> np.ndarray:
+    """Spread each level over the usual step between the scan's own greys, which correction only blurs."""
+    from scipy import ndimage
+
+    z = scan.slices[len(scan.slices) // 2]
+    steps = np.diff(np.unique(scan.volume.read(z, z + 1)[0, :: row_step(scan.volume.shape)]).astype(float))
+    steps = steps[np.isfinite(steps)]
+    width = int(np.median(steps) / scan.survey.bins[1]) if len(steps) > FEW_LEVELS else 1
+    return ndimage.uniform_filter1d(histogram.astype(float), width).round(6) if width > 1 else histogram
 
 
 def _grey(image: np.ndarray, black_and_white: tuple[float, float] = pictures.WINDOW) -> np.ndarray:
@@ -122,7 +135,7 @@ def _edges(previews: Previews, pores: list[np.ndarray]) -> dict[str, str]:
 
 
 class PreviewsPass(SlabPass):
-    name, inputs, outputs = "previews", ("survey", "sample", "segment", "dual"), (PREVIEWS,)
+    name, inputs, outputs = "previews", ("survey", "sample", "dual"), (PREVIEWS,)
 
     def slab_memory(self, batching: Batching) -> int:
         return previews_memory(self.volume.shape)
@@ -136,7 +149,6 @@ class PreviewsPass(SlabPass):
         batching: Batching,
         scan: SurveyedScan,
         sample: StageOne | None,
-        segmented: Segmented,
         divided: DualResult,
     ) -> None:
         save = partial(
@@ -145,7 +157,7 @@ class PreviewsPass(SlabPass):
             divided.records,
             scan,
             self.settings,
-            histogram=segmented.totals.by_phase,
+            histogram=divided.by_phase,
             table=None if divided.fit is None else divided.fit.table,
             thresholds=sample.by_method() if sample else None,
             # With workers, this process may have no GPU.

@@ -15,6 +15,7 @@ from benchmarks.harness import ROOT, Skipped
 from soilct import device, process
 
 CASES = sorted((module.name for module in pkgutil.iter_modules(cases.__path__)), key=page.place)
+_REJECTED = ROOT / "build" / "regressions"
 
 
 def _measure(name: str, quick: bool) -> results.Result:
@@ -30,6 +31,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="small inputs; the report goes to build/bench")
     parser.add_argument("--gpu", action="store_true", help="only the GPU cases")
     parser.add_argument("--report", action="store_true", help="measure nothing; only write the report again")
+    parser.add_argument("--accept", action="store_true", help="store results even where they have got worse")
     parser.add_argument("--out", type=Path, help="put results and report here, and leave the stored ones")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
@@ -54,14 +56,18 @@ def main() -> int:
             traceback.print_exc()
             failed.append(name)
             continue
-        regressions += results.regressions(earlier, result)
-        results.save(result, folder / f"{name}.json")
+        worse = [] if options.accept else results.regressions(earlier, result)
+        results.save(result, (options.out or (_REJECTED if worse else stored)) / f"{name}.json")
+        regressions += worse
         print(f"{name}: {result.seconds} s", *map(page.markdown, result.tables), sep="\n\n", flush=True)
     target = options.out or ROOT / ("build/bench" if options.quick else "docs")
     found = filter(None, (results.load(folder / f"{name}.json") for name in CASES))
-    print(f"\nreport: {page.write(list(found), target)}")
+    details = stored.parent if target.name == "docs" else target
+    print(f"\nreport: {page.write(list(found), target, details)}")
     print(*(f"REGRESSION {line}" for line in regressions), *(f"FAILED {name}" for name in failed), sep="\n")
-    return bool(failed)
+    if regressions and not options.out:
+        print(f"The worse results are in {_REJECTED}. Run their cases with --accept to store them.")
+    return bool(failed or regressions)
 
 
 if __name__ == "__main__":

@@ -27,13 +27,17 @@ class Skipped(Exception):
 
 @dataclass
 class Figure:
-    """A measured value. `spread` is the range over repeats. `target` is a bound on the `better` side."""
+    """A measured value. `spread` is the range over repeats. `target` is a bound on the `better` side.
+
+    A headline target has a `claim`: what it says, in words. Figures with one claim are judged together.
+    """
 
     value: float
     unit: str = ""
     better: Literal["lower", "higher"] | None = "lower"
     spread: float | None = None
     target: float | None = None
+    claim: str | None = None
 
     @property
     def missed(self) -> bool:
@@ -71,8 +75,8 @@ def timed(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> Fi
     )
 
 
-def ratio(theirs: Figure, ours: Figure, target: float | None = None) -> Figure:
-    return Figure(theirs.value / ours.value, "×", "higher", target=target)
+def ratio(theirs: Figure, ours: Figure, target: float | None = None, claim: str | None = None) -> Figure:
+    return Figure(theirs.value / ours.value, "×", "higher", target=target, claim=claim)
 
 
 def process(command: list[object], env: dict[str, str] | None = None) -> tuple[Figure, Figure]:

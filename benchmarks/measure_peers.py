@@ -63,7 +63,7 @@ def _distances(labels: np.ndarray) -> dict[str, float]:
     for name, label in (("organic", ORGANIC), ("matrix", MATRIX)):
         values = distances[labels == label]
         np.bincount(values.astype(np.uint8))
-        means[f"{name}_distance"] = float(values.mean(dtype=float))
+        means[f"{name}_distance"] = float(values.sum(dtype=float) / max(values.size, 1))
     return means
 
 

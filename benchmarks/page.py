@@ -1,27 +1,35 @@
 """The benchmark report, in Markdown with plots."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.cases.gpu_job import CLAIMS as GPU_CLAIMS
 from benchmarks.harness import Figure, Table
 from benchmarks.results import Result, figures
+from soilct import __version__
 
 SECTIONS = {
-    "Whole job": ("whole_job", "gpu_job", "network", "start_up", "scale"),
-    "Accuracy": ("accuracy", "robustness", "model", "paper_table2", "mmlfr_defaults"),
+    "Whole job": ("whole_job", "alternatives", "scaling", "gpu_job", "network", "start_up", "scale"),
+    "Accuracy": ("accuracy", "robustness", "model", "sample_fit", "paper_table2", "mmlfr_defaults"),
+    "Measures": ("measures", "function"),
     "Kernels": ("mmlfr", "dual", "gpu_kernels"),
-    "Measures, training, input and output": (),
+    "Training, input and output": (),
 }
+# The page has the tables that hold a headline target, and these.
+_SHOWN = ("A whole core on a GPU", "Start-up", "Deep and wide volumes")
 _HEAD = """# Benchmarks
 
-`make bench` writes this page and the results behind it in `bench_data/results/`, and flags what has got worse
-than the stored results. `make bench-quick` uses small inputs and writes its page to `build/bench/`.
-`python -m benchmarks CASE` runs one case. Every case checks its output as well as timing it.
+`make bench` measures these, and `python -m benchmarks CASE` runs one case. Every case checks its output
+as well as timing it. A result that has got worse fails the command, and is stored only with `--accept`.
+`make bench-quick` uses small inputs. All other tables are in
+[bench_data/details.md](../bench_data/details.md).
 
 Times are medians of wall time, with half the range of the repeats after ±. Ratios come from one run on one
-machine. Cases on real scans read them from `SOILCT_DATA`, and are skipped without it; see
-[their sources](development.md#real-scans).
+machine. A target stands in brackets after its figure. Cases on real scans read them from `SOILCT_DATA`,
+and are skipped without it; see [their sources](development.md#real-scans).
 """
+_DETAILS_HEAD = "# Further benchmarks\n\nThe tables that [the main page](../docs/benchmarks.md) leaves out."
 
 
 def place(case: str) -> tuple[int, int]:
@@ -79,26 +87,71 @@ def _plot(table: Table, folder: Path) -> str:
     return f"![{table.title}](plots/{path.name})"
 
 
-def write(results: list[Result], folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    targets = {name: f for result in results for name, f in figures(result).items() if f.target is not None}
-    missed = [f"- {name} is {_cell(figure)}" for name, figure in targets.items() if figure.missed]
-    parts = [
-        _HEAD.strip(),
-        "## Targets",
-        f"{len(targets) - len(missed)} of {len(targets)} are met. Each stands in brackets after its figure.",
-    ]
-    parts += ["These are missed:", "\n".join(missed)] * bool(missed)
+def _targets(results: list[Result]) -> str:
+    """Each claim with the worst of its figures."""
+    claims: dict[str, list[Figure]] = {}
+    for figure in (figure for result in results for figure in figures(result).values()):
+        if figure.claim and figure.target is not None:
+            claims.setdefault(figure.claim, []).append(figure)
+    rows: list[dict] = []
+    for claim, found in claims.items():
+        worst = max(
+            found, key=lambda each: (each.value - each.target) * (1 if each.better == "lower" else -1)
+        )
+        missed = sum(each.missed for each in found)
+        verdict = (
+            f"**Missed** in {missed} of {len(found)}"
+            if 0 < missed < len(found)
+            else "**Missed**"
+            if missed
+            else "Met"
+        )
+        rows.append(
+            {
+                "target": claim,
+                "measured, at worst": replace(worst, target=None, spread=None),
+                "result": verdict,
+            }
+        )
+    rows += [{"target": claim, "result": "Not measured"} for claim in GPU_CLAIMS if claim not in claims]
+    return markdown(Table("", "", rows)).removeprefix("### ").strip()
+
+
+def _page(head: list[str], results: list[Result], folder: Path, is_main: bool) -> str:
+    parts, machines = head, {}
     for number, title in enumerate(SECTIONS):
-        tables = [table for result in results if place(result.case)[0] == number for table in result.tables]
+        tables = [
+            (result, table)
+            for result in results
+            for table in result.tables
+            if place(result.case)[0] == number and _is_shown(table) == is_main
+        ]
         parts += [f"## {title}"] * bool(tables)
-        for table in tables:
-            parts += [markdown(table), *([_plot(table, folder)] if table.plot else [])]
-    machines: dict[str, list[str]] = {}
-    for result in results:
-        versions = ", ".join(f"{name} {version}" for name, version in result.machine["versions"].items())
-        machines.setdefault(f"{result.machine['hardware']}. {versions}.", []).append(f"`{result.case}`")
+        for result, table in tables:
+            version = result.machine["versions"]["soilct"]
+            dated = (
+                table
+                if version == __version__
+                else replace(table, title=f"{table.title} (version {version})")
+            )
+            parts += [markdown(dated), *([_plot(table, folder)] if table.plot else [])]
+            versions = ", ".join(f"{name} {version}" for name, version in result.machine["versions"].items())
+            machines.setdefault(f"{result.machine['hardware']}. {versions}.", {})[f"`{result.case}`"] = None
     parts += ["## Machines", *(f"{', '.join(cases)}: {machine}" for machine, cases in machines.items())]
+    return "\n\n".join(parts) + "\n"
+
+
+def _is_shown(table: Table) -> bool:
+    cells = (cell for row in table.rows for cell in row.values())
+    return table.title in _SHOWN or any(isinstance(cell, Figure) and cell.claim for cell in cells)
+
+
+def write(results: list[Result], folder: Path, details: Path) -> Path:
+    """Write the main page into `folder`, and all other tables into the folder `details`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (details / "details.md").write_text(_page([_DETAILS_HEAD], results, details, False), encoding="utf-8")
     path = folder / "benchmarks.md"
-    path.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    path.write_text(
+        _page([_HEAD.strip(), "## Targets", _targets(results)], results, folder, True), encoding="utf-8"
+    )
     return path

@@ -15,7 +15,16 @@ from soilct_kernels import threads
 
 _PACKAGES = (
     *("numpy", "scipy", "numba", "torch", "cupy-cuda12x", "cupy-cuda13x", "zarr", "tifffile", "scikit-image"),
-    *("scikit-learn", "scikit-fuzzy", "pfcm-ekm", "pysdkit", "porespy", "connected-components-3d", "edt"),
+    *(
+        "scikit-learn",
+        "scikit-fuzzy",
+        "pfcm-ekm",
+        "pysdkit",
+        "porespy",
+        "connected-components-3d",
+        "edt",
+        "taufactor",
+    ),
 )
 # How much worse than before a figure may be, beyond its spread: scores are steadier than times.
 _SCORE_SLACK, _TIME_SLACK = 0.03, 0.25

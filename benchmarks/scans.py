@@ -13,7 +13,8 @@ import tifffile
 from benchmarks.harness import SOILCT, Figure, check, process
 from soilct.io.store import Store
 from soilct.labels import PHASES, PORE
-from soilct.phantom.core import Phantom
+from soilct.phantom.core import GREYS, Phantom
+from soilct.phantom.scanner import noise
 from soilct_kernels import threads
 
 # Wider and deeper than a store's chunk, so that the repeats do not help compression.
@@ -24,6 +25,7 @@ class Scan(NamedTuple):
     path: Path
     shape: tuple[int, int, int]
     porosity: float
+    is_core: bool = False
 
 
 class Run(NamedTuple):
@@ -52,13 +54,38 @@ def write_scan(path: Path, shape: tuple[int, int, int], dtype: str = "uint16") -
     return Scan(path, shape, float(np.take(porosities, order).mean()))
 
 
+def write_core(path: Path, shape: tuple[int, int, int]) -> Scan:
+    """Write uint16 TIFF slices of a core in a plastic tube, with cupping and drift. Half of each is soil."""
+    depth, side, _ = shape
+    image, labels = Phantom(BLOCK, seed=8, core=False, cupping=0, drift=0, dtype="float32").read(0, BLOCK[0])
+    padding = [(0, 0), *[(0, max(side - BLOCK[1], 0))] * 2]
+    soil = np.pad(image / np.float32(GREYS["float32"][1]), padding, "symmetric")[:, :side, :side]
+    radius = np.hypot(*(at - (side - 1) / 2 for at in np.ogrid[:side, :side])).astype(np.float32) / (
+        0.4 * side
+    )
+    around = 0.1 * noise((1,), 0.6, 0.4, 0, soil.shape) + np.float32(0.45) * (np.abs(radius - 1.04) < 0.03)
+    grey = np.where(radius < 1, soil, around) * (0.94 + 0.12 * np.minimum(radius, 1.1) ** 2)
+    order, (air, matrix) = np.pad(np.arange(len(grey)), (0, depth), "symmetric"), GREYS["uint16"]
+
+    def write(z: int) -> None:
+        drift = np.float32((matrix - air) * (0.96 + 0.08 * z / depth))
+        tifffile.imwrite(path / f"slice_{z:05}.tif", (air + drift * grey[order[z]]).astype(np.uint16))
+
+    path.mkdir()
+    threads.map(write, range(depth))
+    return Scan(path, shape, float(np.mean(labels == PORE)), True)
+
+
 def run_scan(scan: Scan, out: Path, *options: object, env: dict[str, str] | None = None) -> Run:
     """Time `soilct run` into a fresh folder, as a process of its own, and check its porosity."""
     shutil.rmtree(out, ignore_errors=True)
     seconds, memory = process([*SOILCT, "run", scan.path, out, *options], env)
     summary = json.loads((out / "summary.json").read_text())
     check(abs(summary["porosity"] - scan.porosity) < 0.05, f"the porosity is near {scan.porosity}")
-    check(summary["voxels"]["soil"] == math.prod(scan.shape), "every voxel is labelled")
+    labelled = summary["voxels"]["soil"] / math.prod(scan.shape)
+    check(
+        0.45 < labelled < 0.51 if scan.is_core else labelled == 1, "the soil, and nothing else, is labelled"
+    )
     return Run(seconds, memory, json.loads((out / "run.json").read_text()))
 
 

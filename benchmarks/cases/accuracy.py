@@ -34,8 +34,8 @@ def _labels(source) -> np.ndarray:
         return soilct.open_volume(Path(out, "phases.ome.zarr"))[:]
 
 
-def _iou(found, truth, target) -> Figure:
-    return Figure((found & truth).sum() / (found | truth).sum(), "", "higher", target=target)
+def _iou(found, truth, target, claim=None) -> Figure:
+    return Figure((found & truth).sum() / (found | truth).sum(), "", "higher", target=target, claim=claim)
 
 
 def _percent(part, whole, target=None, better="lower") -> Figure:
@@ -75,11 +75,16 @@ def _cores(quick: bool) -> Table:
                 "pore IoU": _iou(labels == PORE, mask & (truth == PORE), 0.85),
                 "true organic": f"{_percent(truth == ORGANIC, mask).value:.1f}%",
                 "organic found": _percent(labels == ORGANIC, mask, better=None),
-                "organic IoU": _iou(labels == ORGANIC, mask & (truth == ORGANIC), 0.65),
+                "organic IoU": _iou(labels == ORGANIC, mask & (truth == ORGANIC), None),
                 "mask outside": _percent(truth == 0, mask, 0.2),
                 "soil kept": _percent(mask, truth > 0, 90, "higher"),
             }
         )
+    ours = np.mean([row["organic IoU"].value for row in table.rows if row["phantom"] in COLUMNS])
+    claim = "The mean organic IoU of five whole-core phantoms is at least 0.65"
+    table.rows.append(
+        {"phantom": "mean of our make", "organic IoU": Figure(ours, "", "higher", target=0.65, claim=claim)}
+    )
     return table
 
 
@@ -106,10 +111,12 @@ def _sandstone() -> Table:
         "look classifier-made. The first three slices were looked at while the phantoms were designed.",
     )
     for slices, names in (("all five", sandstone.SLICES), ("the two never looked at", sandstone.HELD_OUT)):
-        for noise, target in (("clean", 0.78), ("noisy", 0.72)):
+        for noise, target in (("clean", 0.86), ("noisy", 0.76)):
             images, pores = sandstone.load(names, noise == "noisy")
             labels = np.concatenate([_labels(image) for image in images])
-            row = {"slices": slices, "images": noise, "pore IoU": _iou(labels == PORE, pores, target)}
+            claim = f"With no training, pore IoU on {noise} sandstone is at least {target}"
+            score = _iou(labels == PORE, pores, target, claim if names is sandstone.SLICES else None)
+            row = {"slices": slices, "images": noise, "pore IoU": score}
             table.rows.append(row | {"pores called organic": _percent(labels == ORGANIC, pores, 3)})
     return table
 

@@ -28,7 +28,7 @@ TOLERANCES = {
 }
 
 
-def _write_labels(path: Path, side: int) -> None:
+def write_labels(path: Path, side: int) -> None:
     phantom = Phantom((side,) * 3, seed=3, core=False, noise=0, blur=0)
     tifffile.imwrite(path, np.concatenate([phantom.read(z, z + 50)[1] for z in range(0, side, 50)]))
 
@@ -43,7 +43,7 @@ def run(quick: bool) -> list[Table]:
     side = 150 if quick else 500
     with tempfile.TemporaryDirectory() as temporary:
         labels, out, theirs = (Path(temporary, name) for name in ("labels.tif", "out", "peers.json"))
-        _write_labels(labels, side)
+        write_labels(labels, side)
         _ours(labels, out)
         seconds, memory = map(
             median, zip(*(_ours(labels, out) for _ in range(1 if quick else 3)), strict=True)
@@ -67,7 +67,12 @@ def run(quick: bool) -> list[Table]:
             "volume": f"{side}³",
             "soilct": seconds,
             "peers": peer_seconds,
-            "gain": ratio(peer_seconds, seconds, None if quick else 2),
+            "gain": ratio(
+                peer_seconds,
+                seconds,
+                None if quick else 2,
+                "The pore measures are at least 2× as fast as the usual libraries'",
+            ),
             "soilct memory": memory,
             "peers' memory": peer_memory,
             "memory gain": ratio(peer_memory, memory, None if quick else 4),

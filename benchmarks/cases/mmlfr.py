@@ -95,7 +95,9 @@ def run(quick: bool) -> list[Table]:
                     "literal": theirs,
                     "PySDKit": pysdkit(image, quick),
                     "ours": ours,
-                    "speed-up": ratio(theirs, ours, 1000),
+                    "speed-up": ratio(
+                        theirs, ours, 1000, "The paper's MMLFR is at least 1,000× as fast as its literal form"
+                    ),
                     "on one thread": ratio(theirs, alone),
                     "literal memory": their_peak,
                     "our memory": peaks["paper preset"],

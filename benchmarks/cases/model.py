@@ -82,9 +82,10 @@ def rows(models: dict[str, Path | None], quick: bool) -> list[dict]:
         unit: str = "",
         better: str | None = "higher",
         target: float | None = None,
+        claim: str | None = None,
     ) -> None:
         cells = {
-            name: Figure(float(measure(path)), unit, better, target=None if path else target)
+            name: Figure(float(measure(path)), unit, better, target=None if path else target, claim=claim)
             for name, path in models.items()
         }
         found.append({"check": check, **cells})
@@ -112,6 +113,7 @@ def rows(models: dict[str, Path | None], quick: bool) -> list[dict]:
                 "%",
                 "lower",
                 0.3,
+                "A real scan with no organic matter gets at most 0.3%",
             )
         for name, (low, high) in () if quick else WITH_ORGANIC.items():
             add(
@@ -127,6 +129,7 @@ def rows(models: dict[str, Path | None], quick: bool) -> list[dict]:
                     f"{what} IoU of {name}, cut the other way",
                     lambda path, ious=ious, phase=phase: ious[path][phase],
                     target=target,
+                    claim=f"Cut the other way, {what.lower()} labels keep an IoU of at least {target}",
                 )
         if not quick:
             zoomed = ndimage.zoom(np.float32(real("sandy_soil")[24:32]), 3, order=1)

@@ -72,7 +72,11 @@ def run(quick: bool) -> list[Table]:
             if name == "shipped" and "0.1.0" in whole:
                 gain = float(np.median([turn["0.1.0"] / turn[name] for turn in alone]))
                 row["network alone, against 0.1.0's"] = Figure(
-                    gain, "×", "higher", target=2.2 if precision == "float32" else None
+                    gain,
+                    "×",
+                    "higher",
+                    target=2.2 if precision == "float32" else None,
+                    claim="The network is at least 2.2× as fast as 0.1.0's, in float32",
                 )
             table.rows.append(row)
     return [table]

@@ -86,16 +86,32 @@ def _random_phantoms(quick: bool) -> Table:
             {
                 "phantoms": f"{len(chosen)}, {name}",
                 "within 2 points": Figure(
-                    100 * (off <= 2).sum() / len(chosen), "%", "higher", target=95 if judged else None
+                    100 * (off <= 2).sum() / len(chosen),
+                    "%",
+                    "higher",
+                    target=95 if judged else None,
+                    claim="At least 95% of random phantoms get their porosity within 2 points",
                 ),
                 "median error": Figure(float(np.median(off)), "points"),
-                "worst error": Figure(float(off.max()), "points", target=6 if judged else None),
+                "worst error": Figure(
+                    float(off.max()),
+                    "points",
+                    target=6 if judged else None,
+                    claim="None is more than 6 points off",
+                ),
                 "refused": Figure(len(chosen) - len(off)),
                 "range holds the truth": Figure(
-                    100 * np.mean((low <= 0) & (high >= 0)), "%", "higher", target=85 if judged else None
+                    100 * np.mean((low <= 0) & (high >= 0)),
+                    "%",
+                    "higher",
+                    target=85 if judged else None,
+                    claim="The porosity's range holds the truth on at least 85% of them",
                 ),
                 "its median width": Figure(
-                    float(np.median(high - low)), "points", target=3 if judged else None
+                    float(np.median(high - low)),
+                    "points",
+                    target=3 if judged else None,
+                    claim="Its median width is under 3 points",
                 ),
             }
         )
@@ -119,7 +135,10 @@ def _real_scans(quick: bool) -> Table:
         row["frame labelled"] = Figure(100 * np.mean(labels > 0), "%", None)
         if expected:
             row["outside the range"] = Figure(
-                abs(share(labels) - np.clip(share(labels), *expected)), "points", target=0
+                abs(share(labels) - np.clip(share(labels), *expected)),
+                "points",
+                target=0,
+                claim="Every real scan's porosity lies in the range that it plainly has",
             )
         table.rows.append(row)
     return table
@@ -147,8 +166,14 @@ def _changed(quick: bool) -> Table:
         table.method += " The real scans were not there."
     for name, (image, interior) in list(scans.items())[: 1 if quick else None]:
         found = changes.differences(image, interior)
-        labels = Figure(found.pop("lossless"), "%", target=0.01)
-        row = {change: Figure(points, "points", target=1.5) for change, points in found.items()}
+        labels = Figure(
+            found.pop("lossless"),
+            "%",
+            target=0.01,
+            claim="Another gain, offset or type changes under 0.01% of the labels",
+        )
+        claim = "A quarter, padding, a turn or a zoom moves the porosity by at most 1.5 points"
+        row = {change: Figure(points, "points", target=1.5, claim=claim) for change, points in found.items()}
         table.rows.append({"scan": name, **row, "gain and offset": labels})
     return table
 

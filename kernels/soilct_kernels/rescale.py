@@ -44,17 +44,19 @@ def rescale(
     raw: Array,
     air: Field,
     matrix: Field,
+    units: tuple[float, float],
     stretch: tuple[float, float, float, float],
     dtype: DTypeLike,
     mask: Array = None,
 ) -> Array:
     """Map `air` to 0 and `matrix` to 1 in a slab (n, H, W), and give 1 wherever a `mask` is False.
 
-    The two fields share their nodes. `stretch` is (gain, offset, low, high), as in the formulas.
+    The two fields share their nodes. As in the formulas, `units` is (zero, unit), and `stretch` is
+    (gain, offset, low, high).
     """
     raw, xp = _prepared(raw), array_module(raw)
     out, mask = xp.empty(raw.shape, dtype), None if mask is None else xp.ascontiguousarray(mask)
     loops(raw, "rescale").rescale(
-        raw, air.planes, matrix.planes, mask, out, *air.layout, *map(np.float32, stretch)
+        raw, air.planes, matrix.planes, mask, out, *air.layout, *map(np.float32, (*units, *stretch))
     )
     return out

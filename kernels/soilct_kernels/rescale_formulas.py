@@ -32,9 +32,9 @@ def shows_soil(value: Real, following: Real, plain_low: Real, plain_high: Real) 
     return value < following or value > following or (plain_low < value and value < plain_high)
 
 
-def on_scale(value: Real, air: Real, matrix: Real) -> Real:
-    """Return a raw value with air at 0 and matrix at 1."""
-    return (value - air) / (matrix - air)
+def on_scale(value: Real, zero: Real, unit: Real, air: Real, matrix: Real) -> Real:
+    """Return a raw value with air at 0 and matrix at 1. Those two are counted in `unit`s from `zero`."""
+    return ((value - zero) / unit - air) / (matrix - air)
 
 
 def stretched(grey: Real, gain: Real, offset: Real, low: Real, high: Real) -> Real:

@@ -107,6 +107,14 @@ def test_gain_and_offset_change_nothing(gain, offset):
     assert np.abs(grey - other)[mask & other_mask].max() < 0.005
 
 
+@pytest.mark.parametrize("correct", [True, False])
+def test_a_lossless_change_gives_the_same_grey_to_the_last_bit(correct):
+    image = Phantom((3, 96, 96), 12).read(0, 3)[0] // 4
+    grey = grey_of(image, correct=correct)[0]
+    for other in (3 * image + 7, (image.astype(int) - 32768).astype(np.int16), np.float32(image) / 64 - 5):
+        np.testing.assert_array_equal(grey_of(other, correct=correct)[0], grey)
+
+
 def test_given_levels_replace_those_found():
     image = simple_phantom((3, 64, 64), 13)[0]
     grey = grey_of(image, air=5000, matrix=45_000, correct=False)[0]

@@ -113,7 +113,7 @@ def filled_bubbles(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
 def ooids(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
     """Grains and fossils of limestone, whose pores are too fine to resolve, often in a denser shell."""
     bodies = _bodies(rng, radius, MATRIX, (1, 2.5), (0.6, 1))
-    _draw(rng, bodies, grey=(0.4, 0.9), rough=(0, 0.06), texture=(0.02, 0.2), cell=(1, 2.5))
+    _draw(rng, bodies, grey=(0.3, 0.9), rough=(0, 0.06), texture=(0.01, 0.2), cell=(1, 2.5))
     _draw(rng, bodies, 0.6, skin_start=(0.75, 0.93), skin_grey=(0.6, 1.1))
     _draw(rng, bodies, 0.4, core_end=(0.3, 0.7), core_grey=(0.4, 1.05))
     _draw(rng, bodies, 0.4, gap_end=(1.04, 1.2))

@@ -138,4 +138,6 @@ class Examples:
             air += rng.exponential(0.035)
         # Among fringes, it leans the other way.
         air -= min(rng.exponential(1e-3 + block.fringes * (0.09 if block.is_rock else 0.02)), 0.45)
+        # The pores of rock may hold brine or resin.
+        air -= sometimes(rng, 0.3 * block.is_rock, 0, 0.25)
         return (grey - np.float32(air)) / np.float32(max(matrix - air, 0.6))

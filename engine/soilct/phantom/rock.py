@@ -7,7 +7,7 @@ from soilct.labels import DENSE, MATRIX, PORE
 from soilct.phantom import bodies
 from soilct.phantom.fields import Shape, packing, rough_field
 
-_LIMESTONE = 0.35
+_LIMESTONE = 0.45
 
 
 def rock(rng: np.random.Generator, shape: Shape) -> tuple[np.ndarray, np.ndarray]:

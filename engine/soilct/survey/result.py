@@ -34,7 +34,9 @@ class Survey:
     bins : (float, float)
         The raw value of level 0, and the step between levels.
     shading : dict
-        Unless it is left in, the raw values of "air" and of the "matrix" throughout the scan.
+        Unless it is left in, the grey of "air" and of the "matrix" throughout the scan, in `units`.
+    units : (float, float)
+        A raw value and a raw difference that follow any gain and offset, so that neither changes a rounding.
     found : dict
         What was found, for the user.
     references : dict
@@ -52,6 +54,7 @@ class Survey:
     notes: list[str]
     references: dict[str, np.ndarray]
     doubt: str | None = None
+    units: tuple[float, float] = (0, 1)
 
     @property
     def air(self) -> float:
@@ -73,7 +76,7 @@ class Survey:
 
     def save(self, path: Path) -> None:
         fields = self.shading | ({"clearance": self.region.clearance} if self.region.clearance else {})
-        facts = {name: getattr(self, name) for name in ("bins", "found", "warnings", "notes")} | {
+        facts = {name: getattr(self, name) for name in ("bins", "units", "found", "warnings", "notes")} | {
             "scale": asdict(self.scale),
             "padding": asdict(self.region.padding),
             "fields": {name: [field.z.tolist(), field.lattice] for name, field in fields.items()},
@@ -124,11 +127,14 @@ class Survey:
         return self.region.mask(raw, z0, (self.matrix - near, self.matrix + near))
 
     def _rescaled(self, raw: Array, z0: int, stretch: tuple, dtype: type, mask: Array = None) -> Array:
+        zero, unit = self.units
         air, matrix = (
-            self.shading[name].field(z0, len(raw)) if self.shading else Field.constant(level, len(raw))
+            self.shading[name].field(z0, len(raw))
+            if self.shading
+            else Field.constant((level - zero) / unit, len(raw))
             for name, level in (("air", self.air), ("matrix", self.matrix))
         )
-        return rescale(raw, air, matrix, stretch, dtype, mask)
+        return rescale(raw, air, matrix, self.units, stretch, dtype, mask)
 
     def grey(self, raw: Array, z0: int, mask: Array) -> Array:
         """Float32 with air at 0 and matrix at 1. Outside `mask` it is 1, which reads as plain matrix."""

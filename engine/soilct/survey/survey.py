@@ -178,17 +178,17 @@ def survey(
         for raw, level, usual in zip((air, matrix), levels, SURVEYED, strict=True)
     )
     scale = _overridden(own, air, matrix)
-    contrast, shading = scale.matrix - scale.air, {}
+    contrast, shading = (scale.matrix - scale.air) / sample.unit, {}
     found: dict[str, Any] = {"cupping": 0.0, "drift": 0.0, "seams": []}
     if correct:
         low, high = (
-            level + sample.unit * (field.values.astype(np.float64) - mean)
+            (level - sample.zero) / sample.unit + (field.values.astype(np.float64) - mean)
             for level, field, mean in zip((scale.air, scale.matrix), fields, means, strict=True)
         )
         low = np.minimum(low, high - LEAST_CONTRAST * contrast)
         shading = {
-            name: replace(fields[0], values=raw.astype(np.float32))
-            for name, raw in (("air", low), ("matrix", high))
+            name: replace(fields[0], values=grey.astype(np.float32))
+            for name, grey in (("air", low), ("matrix", high))
         }
         seams = zip(greys.matrix.frame.steps, greys.matrix.steps, strict=True)
         found = _ranges(high / contrast, weights) | {
@@ -208,4 +208,6 @@ def survey(
     doubt = find_doubt(sample, outline, greys, seen.even, own) if check and air is None else None
     references = {} if outline.references is None else {"depths": clearance.z, "points": outline.references}
     bins, warnings = _bins(sample, scale, correct), _warnings(scale, own)
-    return Survey(scale, bins, region, shading, found, warnings, notes, references, doubt)
+    return Survey(
+        scale, bins, region, shading, found, warnings, notes, references, doubt, (sample.zero, sample.unit)
+    )

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import typer
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from soilct import device as devices
@@ -57,7 +58,10 @@ def batches(spec: ModelSpec, seed: int, batch: int, device: str) -> Iterator[Bat
 
 
 def _loss(network: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
-    return phase_loss(network(images).float().contiguous(), targets)
+    """The pixels stay in the order of the network's cells, which spares moving the logits."""
+    targets = functional.pixel_unshuffle(targets[:, None], 2).flatten(1, 2)
+    logits = network.cells(images).contiguous().float()
+    return phase_loss(logits.view(len(targets), -1, *targets.shape[1:]), targets)
 
 
 class _Phantoms(Objective):

@@ -54,6 +54,8 @@ def rescale(
     top: float,
     left: float,
     pitch: float,
+    zero: float,
+    unit: float,
     gain: float,
     offset: float,
     low: float,
@@ -69,7 +71,7 @@ def rescale(
             values, line = raw[z, y], out[z, y]
             for x in range(len(line)):
                 levels = between(air_above[x], air_below[x], share), between(above[x], below[x], share)
-                grey = on_scale(np.float32(values[x]), *levels)
+                grey = on_scale(np.float32(values[x]), zero, unit, *levels)
                 line[x] = stretched(grey, gain, offset, low, high)
             if mask is not None:
                 inside = mask[z, y]

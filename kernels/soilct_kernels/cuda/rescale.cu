@@ -26,11 +26,12 @@ KERNEL(256) soil_mask(const RAW* __restrict__ raw, const float* __restrict__ pla
 
 KERNEL(256) rescale(const RAW* __restrict__ raw, const float* __restrict__ airs,
                     const float* __restrict__ matrices, const bool* mask, OUT* out, int height, int width,
-                    int rows, int columns, float top, float left, float pitch, float gain, float offset,
-                    float low, float high) {
+                    int rows, int columns, float top, float left, float pitch, float zero, float unit,
+                    float gain, float offset, float low, float high) {
   i64 i = thread_index(), size = i64(height) * width, at = blockIdx.y * size + i;
   if (i >= size) return;
   float air = field_at(airs, i, width, rows, columns, top, left, pitch);
-  float grey = on_scale(raw[at], air, field_at(matrices, i, width, rows, columns, top, left, pitch));
+  float matrix = field_at(matrices, i, width, rows, columns, top, left, pitch);
+  float grey = on_scale(raw[at], zero, unit, air, matrix);
   out[at] = OUT(mask && !mask[at] ? 1.f : stretched(grey, gain, offset, low, high));
 }

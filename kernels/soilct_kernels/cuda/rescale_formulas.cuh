@@ -35,8 +35,8 @@ __device__ bool shows_soil(float value, float following, float plain_low, float 
   return (((value < following) || (value > following)) || ((plain_low < value) && (value < plain_high)));
 }
 
-__device__ float on_scale(float value, float air, float matrix) {
-  return (static_cast<float>((value - air)) / static_cast<float>((matrix - air)));
+__device__ float on_scale(float value, float zero, float unit, float air, float matrix) {
+  return (static_cast<float>(((static_cast<float>((value - zero)) / static_cast<float>(unit)) - air)) / static_cast<float>((matrix - air)));
 }
 
 __device__ float stretched(float grey, float gain, float offset, float low, float high) {

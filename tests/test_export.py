@@ -35,7 +35,7 @@ def export(*arguments):
 
 def test_a_run_becomes_calibrated_stacks_and_meshes(tmp_path):
     assert export(make_run(tmp_path / "run"), out := tmp_path / "out") == 0
-    names = {"phases.tif", "dual.tif", "pore.ply", "csocr_near.ply", "csocr_away.ply"}
+    names = {"phases.tif", "dual.tif", "pore.ply", "organic.ply", "csocr_near.ply", "csocr_away.ply"}
     assert {path.name for path in out.iterdir()} == names
     for name, labels in LABELS.items():
         with tifffile.TiffFile(out / f"{name}.tif") as file:

@@ -41,9 +41,8 @@ def enlarge(run: Path, out: Path, shape: tuple[int, int, int], slab: list[np.nda
     )
     large, small = previews.gather(records, shape), archive.Previews.load(run / run_folder.PREVIEWS)
     seconds = time.perf_counter() - start
-    tile = {
-        name: blob for name, blob in small.blobs.items() if f'"{name}"' in json.dumps(small.index["tile"])
-    }
+    kept = json.dumps([small.index["tile"], small.index["closeups"]])
+    tile = {name: blob for name, blob in small.blobs.items() if f'"{name}"' in kept}
     large = archive.Previews(small.index | large.index, tile | large.blobs)
     previews.fit_budget(large)
     large.save(out / run_folder.PREVIEWS)

@@ -13,7 +13,7 @@ from benchmarks.browser import CHROMIUM, browser
 from soilct import colours
 from soilct.io.previews import Previews
 from soilct.labels import PHASES, SUBREGIONS
-from tests.commands.runs import labels, table
+from tests.commands.runs import labels, summary, table
 from tests.report.test_page import report
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -55,7 +55,8 @@ def test_the_slider_shows_each_slice_s_own_labels(tab, runs):
     for z in slices[slices.index(index["tile"]["origin"][0]) + 1 :][:3]:
         tab.press("#depth", "ArrowRight", 39)
         assert np.array_equal(shown(tab, "#frame canvas", PHASES[1][1]), phases[z] == 1)
-        assert tab.run("return $('#place').textContent").startswith(f"Slice {z}, {z * 0.064:.2f}")
+        depth = (z - summary(folder)["surface"]["slice"]) * 0.064
+        assert tab.run("return $('#place').textContent").startswith(f"Slice {z}, {depth:.2f}")
     outline = shown(tab, "#frame canvas", colours.YELLOW)
     assert outline.any() and not phases[z][outline].any()
     assert np.array_equal(shown(tab, ".section canvas", PHASES[1][1]), phases[:, 40] == 1)

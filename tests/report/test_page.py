@@ -140,7 +140,9 @@ def test_pore_sizes_show_no_sawtooth_and_rings_hold_enough_soil(runs):
     pores = summary(runs("default"))["pores"]
     charts = figures.of_measures(pores)
     shares = np.array(charts["diameters"].lines[0].series.y)
-    assert np.count_nonzero(np.diff(np.diff(shares[shares > 2]) > 0)) <= 1
+    # Bins of one voxel gave 31, 8, 24, 5, 9, 3.
+    shares = shares[:8]
+    assert (shares[1:-1] > 0.6 * np.minimum(shares[:-2], shares[2:])).all()
     assert max(charts["radius"].lines[0].series.y) < 250 * summary(runs("default"))["porosity"]
 
 

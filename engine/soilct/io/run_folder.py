@@ -40,7 +40,7 @@ def read_summary(folder: Path) -> dict[str, Any]:
     """Return the summary, or nothing if it is missing or damaged."""
     try:
         return dict(json.loads((folder / SUMMARY).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return {}
 
 

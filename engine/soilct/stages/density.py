@@ -15,7 +15,7 @@ def _smoothed(greys: np.ndarray, has_soil: np.ndarray) -> np.ndarray | None:
     seen = np.flatnonzero(np.isfinite(greys) & has_soil)
     if len(seen) < max(_MOST_SLICES * has_soil.sum(), 1):
         return None
-    smooth = ndimage.median_filter(greys[seen], 2 * max(len(seen) // 100, 3) + 1, mode="nearest")
+    smooth = ndimage.median_filter(greys[seen], 2 * max(len(seen) // 100, 3) + 1, mode="reflect")
     return np.interp(np.arange(len(greys)), seen, smooth)
 
 

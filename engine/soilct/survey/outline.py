@@ -257,6 +257,8 @@ def find_outline(sample: Sample) -> Outline:
     found.values = np.minimum(found.values - rim, np.minimum(*shifted))
     around = (regions[:, AIR] > 0.9) & known & (found.values < -2)
     air = [_air(*each) for each in zip(grey, around, strict=True)]
-    wall = (regions[:, CONTAINER] > 0.9) & known & (found.values < 0)
+    # Along the ridge, since a thin wall is blurred with what lies on either side.
+    ridge = np.maximum(0.9 * ndimage.maximum_filter(regions[:, CONTAINER], (1, 3, 3)), 0.5)
+    wall = (regions[:, CONTAINER] > ridge) & known & (found.values < 0)
     points = reference_points(lattice, found.values > 0, around & np.isfinite(air)[:, None, None], wall)
     return Outline(kind, found, np.array(air), float(numbers[3]), None if kind == "interior" else points)

@@ -8,7 +8,7 @@ from soilct.io.previews import Previews
 from soilct.io.store import Store
 from soilct.labels import MATRIX, PHASES
 from soilct.stages.previews import pictures
-from soilct.stages.previews.slabs import window
+from soilct.stages.previews.slabs import MOST_BYTES, window
 from soilct.stages.request import SurveyedScan
 from soilct_kernels import threads
 
@@ -17,6 +17,8 @@ _DEPTHS, _WIDEST, _BODY_SIDE = (0.5, 0.15, 0.85), 3072, 512
 # The greys that 8 bits span, with air 0 and matrix 1. Pictures of up to so many pixels lose nothing more.
 _RANGE, _LOSSLESS = (-0.6, 2.6), 600_000
 _AROUND = 24
+# Whole slices are left out, the middle one last, until the rest take no more than this share of the bytes.
+_MOST_SHARE = 0.6
 
 
 def _bodies(previews: Previews) -> dict[str, np.ndarray]:
@@ -77,7 +79,10 @@ def add_closeups(previews: Previews, scan: SurveyedScan, phases: Store) -> None:
             "labels": pictures.deflated(pictures.codes(labels, np.minimum(labels, 1))),
         }
 
+    cuts = threads.map(cut, range(len(views)))
+    while sum(len(view["grey"]) + len(view["labels"]) for view in cuts) > _MOST_SHARE * MOST_BYTES:
+        del cuts[max(sum(view["kind"] == "slice" for view in cuts) - 1, 0)]
     previews.index["closeups"] = [
         view | {part: previews.add(f"closeup{index}_{part}", view[part]) for part in ("grey", "labels")}
-        for index, view in enumerate(threads.map(cut, range(len(views))))
+        for index, view in enumerate(cuts)
     ]

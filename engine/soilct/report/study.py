@@ -39,11 +39,12 @@ class Study:
 
     @cached_property
     def members(self) -> dict[tuple[str, ...], list[str]]:
-        """The cores with results in each group. Letter case parts no groups, and a blank cell is in none."""
+        """The cores with results in each group. Case and spaces part none, and a blank cell is in none."""
         spelt, found = dict[tuple[str, str], str](), dict[tuple[str, ...], list[str]]()
         for core in self.sheet.cores:
             key = tuple(
-                spelt.setdefault((name, core.cells[name].casefold()), core.cells[name]) for name in self.by
+                spelt.setdefault((name, " ".join(core.cells[name].casefold().split())), core.cells[name])
+                for name in self.by
             )
             if all(key):
                 found.setdefault(key, []).extend([core.name] * (core.name in self.runs))

@@ -73,7 +73,8 @@ def write_core(path: Path, shape: tuple[int, int, int]) -> Scan:
 
     path.mkdir()
     threads.map(write, range(depth))
-    return Scan(path, shape, float(np.mean(labels == PORE)), True)
+    pores = np.pad(labels == PORE, padding, "symmetric")[:, :side, :side]
+    return Scan(path, shape, float(pores[:, radius < 1].mean(axis=1)[order[:depth]].mean()), True)
 
 
 def run_scan(scan: Scan, out: Path, *options: object, env: dict[str, str] | None = None) -> Run:

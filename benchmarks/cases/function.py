@@ -79,7 +79,7 @@ def _tubes(quick: bool) -> Table:
 
     def score(kind: str, seed: int) -> tuple[float, float, float]:
         spacing = (1.5, 1, 1) if seed % 2 else (1, 1, 1)
-        known = tube_phantom(64 if quick else 128, seed, kind, spacing)
+        known = tube_phantom(128, seed, kind, spacing)
         planes, (depth, _, width) = bits.pack(known.mask), known.mask.shape
         levels = tubes.paint(tubes.track(planes, 0, width, range(depth), spacing), planes, 0, spacing)[
             ..., :width

@@ -8,7 +8,7 @@ from soilct.survey.result import Survey
 # A pore voxel that is brighter than this is partly filled, or noisy, and a small error would turn it.
 _DOUBTFUL_GREY = 1 / 3
 # The factors of `terms` for each side. `python -m benchmarks.calibration` fits them on random phantoms.
-_BELOW, _ABOVE = (0.0067, 0, 0, 0.5871, 0), (0.0113, 0.0395, 0.1092, 0, 0.0181)
+_BELOW, _ABOVE = (0.0027, 0, 0, 0.6103, 0), (0.0103, 0, 0.1975, 0.1089, 0.0161)
 
 
 def terms(survey: Survey, by_phase: np.ndarray) -> np.ndarray:

@@ -25,6 +25,9 @@ _SURROUNDINGS_ERROR = 0.09
 _ASSUMED = 0.24
 # So was that of a soil with less than this share of pores.
 _NO_PORES = 1e-4
+# The contrast is widened by so many times the variance of air, since too little makes pores and organic
+# matter of noise and rings, and too much loses only the few pores that would have shown the air.
+_CAUTION = 4
 # At a layer of the soil, air moves by less than this share of what the matrix does.
 _LAYER = 0.4
 # Shading leaves at least this share of the contrast everywhere.
@@ -197,7 +200,10 @@ def find_greys(sample: Sample, soil: Sampled, windows: Windows, around: np.ndarr
         air, contrast = replace(air, constant=air.constant + share * shift), contrast - share * shift
         air_error += share * (_SURROUNDINGS_ERROR - air_error)
         source = "surroundings" if share > 0.5 else source
-    flat, errors = _flattened(windows, air, matrix, contrast), (float(air_error), float(matrix_error))
+    wider = _CAUTION * air_error**2
+    air, contrast = replace(air, constant=air.constant - wider * contrast), (1 + wider) * contrast
+    errors = float((air_error + wider) / (1 + wider)), float(matrix_error / (1 + wider))
+    flat = _flattened(windows, air, matrix, contrast)
     pores = np.mean(ndimage.uniform_filter(np.nan_to_num(flat, nan=1), (1, 3, 3)) < 0.5)
     if air_error > _ASSUMED or (source == "pores" and pores < _NO_PORES):
         source = "assumed"

@@ -8,7 +8,7 @@ import numpy as np
 from soilct.survey.steps import Step
 
 # How far each kind of term is expected to move a level, as a share of the contrast.
-_ACROSS = {"tilt": 0.01, "bowl": 0.08, "radial": 0.008, "patches": 0.006, "cone": 0.01}
+_ACROSS = {"tilt": 0.01, "bowl": 0.12, "radial": 0.008, "patches": 0.006, "cone": 0.01}
 _ALONG = {"slope": 0.06, "waves": 0.015, "steps": 0.3}
 # The share of the matrix's shading that air is expected to show, and the spread of that share.
 _FOLLOWS, _FOLLOWS_SPREAD = 0.4, 0.4

@@ -98,7 +98,6 @@ def test_thick_slices_reach_the_export(tmp_path):
     assert soilct.open_volume(tmp_path / "labels.tif").voxel_size == (64, 32, 32)
 
 
-@pytest.mark.xfail(reason="the network carries about 2% of pores over from the neighbouring slices")
 def test_a_solid_slice_among_porous_ones_has_under_one_percent_of_pores(tmp_path):
     pores = PORES.copy()
     pores[4] = False

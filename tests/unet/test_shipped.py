@@ -15,6 +15,7 @@ from soilct.labels import ORGANIC, PORE
 from soilct.phantom import scanner
 from soilct.phantom.core import Phantom
 from soilct.phantom.rock import cement
+from soilct.survey.survey import survey
 from soilct.unet import recipe, survey_recipe
 from soilct.unet.spec import DEFAULT, SHIPPED, read_spec
 from soilct.unet.survey_network import OUTLINE, SCALE
@@ -110,11 +111,14 @@ def test_hard_soils_get_no_organic_matter_that_they_lack(options):
 
 
 def test_labels_do_not_depend_on_the_way_of_slicing_or_the_place_in_a_group():
-    image, truth = Phantom((48, 96, 96), 602, organic=0.06, core=False).read(0, 48)
+    image = Phantom((48, 96, 96), 602, organic=0.06, core=False).read(0, 48)[0]
     ious = cut_both_ways(image, None)
     assert ious[PORE] > 0.84 and ious[ORGANIC] > 0.6
-    errors = (soilct.segment(image) == PORE).mean(axis=(1, 2)) - (truth == PORE).mean(axis=(1, 2))
-    assert np.ptp(errors.reshape(-1, 4).mean(axis=0)) < 0.003
+    # Every slice takes each place in turn, so that the slices' own errors cancel.
+    grey = survey(soilct.open_volume(image)).grey(image, 0, None)
+    shares = [(label_grey(grey[z:], None) == PORE).mean(axis=(1, 2))[4 - z : 44 - z] for z in range(4)]
+    by_place = [np.roll(each.reshape(-1, 4).mean(axis=0), -z) for z, each in enumerate(shares)]
+    assert np.ptp(np.mean(by_place, axis=0)) < 0.003
 
 
 def test_thick_slices_keep_their_porosity():

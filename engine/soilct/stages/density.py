@@ -15,7 +15,9 @@ def _smoothed(greys: np.ndarray, has_soil: np.ndarray) -> np.ndarray | None:
     seen = np.flatnonzero(np.isfinite(greys) & has_soil)
     if len(seen) < max(_MOST_SLICES * has_soil.sum(), 1):
         return None
-    smooth = ndimage.median_filter(greys[seen], 2 * max(len(seen) // 100, 3) + 1, mode="reflect")
+    # About a straight line, which a median would flatten at the ends.
+    line = np.polyval(np.polyfit(seen, greys[seen], min(len(seen) - 1, 1)), seen)
+    smooth = line + ndimage.median_filter(greys[seen] - line, 2 * max(len(seen) // 100, 5) + 1, mode="mirror")
     return np.interp(np.arange(len(greys)), seen, smooth)
 
 

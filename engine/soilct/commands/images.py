@@ -73,4 +73,5 @@ def write_map(
     if not request.labels.volume.contiguous:
         raise InputError(f"the slices of {source} are a sampled series, so its 3D maps are undefined")
     with tempfile.TemporaryDirectory(prefix=".soilct-", dir=near) as folder:
-        request.run("export", folder, MapPass(request), {})
+        work = MapPass(request)
+        request.run("export", folder, work, work.options.parameters())

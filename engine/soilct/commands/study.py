@@ -130,14 +130,14 @@ def study(
         command = command_line(["soilct", "study", listed.path.name, "OUT"], {"group": by} | typed)
         with job.passing("", (CORES, GROUPS, PAGE)):
             job.once("tables", lambda: _write(job, found, command), lambda _: False)
-        for message in (*(f"{name} is left out: {error}" for name, error in errors.items()), *found.doubts()):
+        for message in (*(f"{name} is left out: {error}" for name, error in errors.items()), *found.doubts):
             job.say(f"warning: {message}")
-    return {"cores": found.cores(), "groups": found.groups(), "warnings": found.doubts(), "failed": errors}
+    return {"cores": found.cores, "groups": found.groups, "warnings": found.doubts, "failed": errors}
 
 
 def _write(job: Job, found: Study, command: str) -> None:
-    job.write_text(CORES, csv_text(as_table(found.cores())))
-    job.write_text(GROUPS, csv_text(as_table(found.groups())))
+    job.write_text(CORES, csv_text(as_table(found.cores)))
+    job.write_text(GROUPS, csv_text(as_table(found.groups)))
     job.write_text(PAGE, found.page(resolved(job.out), command))
     make_folder(job.out / FIGURES)
     files, earlier = found.figures(), job.folder.state.get("figures", ())

@@ -82,7 +82,7 @@ def run_passes(job: Job, passes: Sequence[Pass], chosen: Plan) -> None:
     results: dict[str, Any] = {}
     keys: dict[str, str] = {}
     for each in passes:
-        parameters = [job.folder.identity["parameters"].get(name) for name in each.parameters]
+        parameters = [job.folder.identity["parameters"][name] for name in each.parameters]
         depends = json.dumps([parameters, [keys[name] for name in each.inputs]], sort_keys=True)
         key = hashlib.sha256(depends.encode()).hexdigest()
         with job.passing(key, each.outputs):

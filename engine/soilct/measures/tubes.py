@@ -63,7 +63,7 @@ class _Filling(BlockTask):
     NAME = TUBES
 
     def measure(self, index: int, data: None, put: Put) -> Record:
-        layout, record = self.space.layout, {}
+        layout = self.space.layout
         span = layout.span(index)
         near = [
             block for block, (low, high) in enumerate(self.spans) if low < span.stop and high >= span.start
@@ -84,8 +84,7 @@ class _Filling(BlockTask):
             return counts.trimmed()
 
         with self.space.planes() as planes, self.space.scratch(self.tracking.name).reading() as get:
-            record = {name: fill(name) for name in self.tracking.masks}
-        return record
+            return {name: fill(name) for name in self.tracking.masks}
 
 
 def find_tubes(

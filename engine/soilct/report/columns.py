@@ -79,7 +79,7 @@ def numbers(run: Results) -> dict[str, Number]:
 
 
 def region_of(run: Results) -> str:
-    return " ".join(f"--{name} {value}" for name, value in (run.value("region.options") or {}).items())
+    return " ".join(f"{name} {value}" for name, value in (run.value("region.options") or {}).items())
 
 
 def row(name: str, run: Results) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def row(name: str, run: Results) -> dict[str, Any]:
         "matrix_source": run.value("survey") and ("found" if given["matrix"] is None else "given"),
         "noise": run.value("survey.noise"),
         "outline": run.value("survey.core.kind"),
-        "region": region_of(run).replace("--", ""),
+        "region": region_of(run),
         "surface_end": run.value("surface.end"),
         "surface_slice": run.value("surface.slice"),
         **values,

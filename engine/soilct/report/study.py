@@ -77,6 +77,7 @@ class Study:
             for key, names in self.members.items()
         }
 
+    @cached_property
     def doubts(self) -> list[str]:
         grouped = {name for names in self.members.values() for name in names}
         doubts = [columns.doubt(list(self.runs.values()))]
@@ -88,6 +89,7 @@ class Study:
             doubts.append(f"Only some cores have a voxel size, so these have no statistics: {listed(mixed)}.")
         return [doubt for doubt in doubts if doubt]
 
+    @cached_property
     def cores(self) -> list[dict[str, Any]]:
         """The rows of `cores.csv`. A sheet's column that has the name of a result's starts with `sheet_`."""
         results = {name: columns.row(name, run) for name, run in self.runs.items()}
@@ -108,6 +110,7 @@ class Study:
             for core in self.sheet.cores
         ]
 
+    @cached_property
     def groups(self) -> list[dict[str, Any]]:
         """The rows of `groups.csv`, one for each measure and group."""
         rows = []
@@ -158,7 +161,7 @@ class Study:
 
     def _statistics(self) -> list[tuple[str, list[list[str]], str]]:
         by_measure: dict[str, list[dict[str, Any]]] = {}
-        for row in self.groups():
+        for row in self.groups:
             by_measure.setdefault(row["measure"], []).append(row)
 
         def cells(row: dict[str, Any]) -> list[str]:
@@ -193,7 +196,7 @@ class Study:
             grouping=" and ".join(self.by),
             counts=f"{counted(len(self.runs), 'core')} in {counted(len(self.members), 'group')}",
             failed=self.errors,
-            doubts=self.doubts(),
+            doubts=self.doubts,
             points=self._points.values(),
             statistics=self._statistics(),
             test=groups.LIMITS,

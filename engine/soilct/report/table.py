@@ -58,7 +58,7 @@ def _cells(run: Results) -> dict[tuple[str, str], str]:
         },
         "Noise": percent(run.value("survey.noise")),
         "Outline": run.value("survey.core.kind") or UNDEFINED,
-        "Region": columns.region_of(run).replace("--", "") or "whole",
+        "Region": columns.region_of(run) or "whole",
     }
     return cells | {("How each was made", heading): text for heading, text in made.items()}
 

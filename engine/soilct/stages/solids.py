@@ -55,9 +55,7 @@ class SolidsTask(PickledAsFields):
 
     def compute(self, index: int, data: None) -> np.ndarray:
         volume, survey, settings = self.scan.volume, self.scan.survey, self.settings
-        rows, columns = (
-            range(side)[part] for side, part in zip(volume.shape[1:], survey.window, strict=True)
-        )
+        rows, columns = survey.spans(volume.shape[1:])
         bands = _bands(survey.slices(len(volume)), rows, len(columns))
         if settings.spec:
             shape = bands[0][1].stop - bands[0][1].start, len(columns)

@@ -23,7 +23,7 @@ def reference_points(lattice: Lattice, soil: np.ndarray, air: np.ndarray, wall: 
 
 
 def reference_greys(depths: np.ndarray, points: np.ndarray, raw: np.ndarray, z0: int) -> np.ndarray:
-    """The median raw grey (n, 2) of air and wall in a slab, at the `points` of the nearest of `depths`."""
+    """The typical raw grey (n, 2) of air and wall in a slab, at the `points` of the nearest of `depths`."""
     nearest = np.abs(depths - np.arange(z0, z0 + len(raw))[:, None]).argmin(axis=1)
     y, x = np.moveaxis(np.minimum(points[nearest], np.subtract(raw.shape[1:], 1)), -1, 0)
     values = np.sort(raw[np.arange(len(raw))[:, None, None], y, x].astype(np.float64))

@@ -113,6 +113,10 @@ class Survey:
         )
         return rows, columns
 
+    def spans(self, shape: tuple[int, ...]) -> list[range]:
+        """The `window` in slices of this shape."""
+        return [range(side)[part] for side, part in zip(shape, self.window, strict=True)]
+
     def slices(self, depth: int) -> range:
         """The slices beyond which a scan of this depth has no soil, as far as the survey saw."""
         if (clearance := self.region.clearance) is None or not (clearance.values > 0).any():

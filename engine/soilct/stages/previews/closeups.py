@@ -45,11 +45,10 @@ def _eroded(mask: np.ndarray) -> np.ndarray:
     return inner
 
 
-def add_closeups(previews: Previews, scan: SurveyedScan, phases: Store) -> None:
-    volume, survey, frames = scan.volume, scan.survey, previews.index["frames"]
-    most = max(frame["soil"] for frame in frames)
-    full = [frame["z"] for frame in frames if frame["soil"] >= most / 2]
-    spans = [range(side)[part] for side, part in zip(volume.shape[1:], survey.window, strict=True)]
+def add_closeups(previews: Previews, scan: SurveyedScan, phases: Store, full: list[int]) -> None:
+    """The whole slices are chosen from those that are `full` of soil."""
+    volume, survey = scan.volume, scan.survey
+    spans = survey.spans(volume.shape[1:])
     whole = [((span.start + span.stop) / 2, min(len(span) + 2 * _AROUND, _WIDEST)) for span in spans]
     views: list[tuple[str, int, Any]] = [
         ("slice", z, whole) for z in dict.fromkeys(full[int(share * len(full))] for share in _DEPTHS)

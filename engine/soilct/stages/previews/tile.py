@@ -59,7 +59,7 @@ def save_previews(
     previews.index["histogram"] = binned(_without_comb(histogram, scan), table, scan.survey.level_to_grey)
     frames = previews.index["frames"]
     if most := max(frame["soil"] for frame in frames):
-        full = (frame for frame in frames if frame["soil"] >= most / 2)
+        full = [frame for frame in frames if frame["soil"] >= most / 2]
         frame = min(full, key=lambda frame: abs(frame["z"] - shape[0] // 2))
         z, side = frame["z"], PAPER_TILE if settings.tiling == "paper" else _TILE
         spans = [window(at, side, length) for at, length in zip(frame["centre"], shape[1:], strict=True)]
@@ -85,7 +85,7 @@ def save_previews(
             "subregions": previews.add("subregions", pictures.png(pictures.coloured(labels, SUBREGIONS))),
             "csocr": previews.add("csocr", pictures.png(pictures.coloured(labels, colours.CSOCR_TILE))),
         }
-        add_closeups(previews, scan, Store(path.with_name(PHASES_STORE)))
+        add_closeups(previews, scan, Store(path.with_name(PHASES_STORE)), [each["z"] for each in full])
     fit_budget(previews)
     previews.save(path)
 

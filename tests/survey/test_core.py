@@ -1,5 +1,6 @@
 """Finding the soil."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from benchmarks.reference.phantom import simple_phantom
 from soilct import open_volume
 from soilct.errors import InputError
 from soilct.phantom.core import Phantom
+from soilct.phantom.ranges import random_phantom
 from soilct.survey.survey import survey
 
 
@@ -72,6 +74,13 @@ def test_a_base_plate_is_not_soil(grey):
     image[42:46, inside] = grey + np.random.default_rng(0).normal(0, 1500, (4, inside.sum()))
     labels[42:] = 0
     assert_follows(mask_of(image), labels > 0, kept=0.88)
+
+
+@pytest.mark.parametrize("seed", [2471, 3110])
+def test_a_nodule_in_a_crop_with_pores_is_no_aggregate_in_air(seed):
+    phantom = random_phantom(seed)
+    image = replace(phantom, shape=(min(phantom.shape[0], 8), *phantom.shape[1:])).read(0, 8)[0]
+    assert mask_of(image).all()
 
 
 def test_a_crack_across_the_whole_core_is_part_of_the_soil():

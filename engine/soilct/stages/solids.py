@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from soilct_kernels.backend import to_host
 
 # The sample has one voxel in so many, between a least and a most. It takes one slice in so many, likewise.
 _VOXELS, _SLICES = (128, 1 << 19, 1 << 24), (16, 12, 64)
-_LEAST_ROWS = 64
+_LEAST_ROWS, _STRATA = 64, 1024
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -40,9 +41,18 @@ def _bands(slices: range, rows: range, width: int) -> list[tuple[int, slice]]:
     ]
 
 
+def _scaled_up(soil: np.ndarray, labelled: np.ndarray, solid: np.ndarray) -> np.ndarray:
+    """The solids' part of the histogram `soil`, from their share of what was `labelled` at a like grey."""
+    ranks = labelled.cumsum() - labelled
+    strata = np.minimum(ranks * _STRATA // max(labelled.sum(), 1), _STRATA - 1)
+    strata = np.minimum(strata, strata[labelled > 0].max(initial=0))
+    counts, solids = (np.bincount(strata, each) for each in (labelled, solid))
+    return np.rint(soil * (solids / np.maximum(counts, 1))[strata]).astype(np.int64)
+
+
 @dataclass
 class SolidsTask(PickledAsFields):
-    """The histogram of the bands' solids. Each is labelled as a lone slice, by the run's own method."""
+    """The histogram of the solids in some slices. A network labels only a band of each, as a lone slice."""
 
     scan: SurveyedScan
     settings: RunSettings
@@ -63,20 +73,24 @@ class SolidsTask(PickledAsFields):
             segmenter.batch = 1
 
         def count(piece: slice) -> np.ndarray:
-            histogram = np.zeros(dual.LEVELS, np.int64)
+            histograms = np.zeros((3, dual.LEVELS), np.int64)
             for z, band in bands[piece]:
-                raw, part = self.batching.upload(volume.read(z, z + 1)), (slice(None), band, survey.window[1])
-                mask = survey.mask(raw, z)
+                raw = self.batching.upload(volume.read(z, z + 1))
+                mask, levels = survey.mask(raw, z), survey.levels(raw, z)
                 if settings.spec:
+                    part: Any = slice(None), band, survey.window[1]
                     solid = segmenter.phases(survey.grey(raw, z, mask)[part], mask[part], lone=True) > PORE
                 else:
-                    solid = (
-                        mask & (pores.thresholded_levels(survey, settings, raw, z, mask) >= self.threshold)
-                    )[part]
-                histogram += to_host(dual.histograms(survey.levels(raw, z)[part], solid))[0]
-            return histogram
+                    thresholded = pores.thresholded_levels(survey, settings, raw, z, mask)
+                    part, solid = ..., mask & (thresholded >= self.threshold)
+                for row, counted in enumerate(
+                    [(levels, mask), (levels[part], mask[part]), (levels[part], solid)]
+                ):
+                    histograms[row] += to_host(dual.histograms(*counted))[0]
+            return histograms
 
-        return self.batching.compute(lambda: np.sum(self.batching.each(count, 0, len(bands)), axis=0))
+        found = self.batching.compute(lambda: np.sum(self.batching.each(count, 0, len(bands)), axis=0))
+        return _scaled_up(*found) if settings.spec else found[2]
 
     def write(self, index: int, histogram: np.ndarray) -> Record:
         return {"histogram": histogram}

@@ -45,6 +45,10 @@ _ROUGH, _GAP, _CRUMB = 1.6, 0.15, 0.2
 _CORNERS = np.array([(-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)])
 # Air is measured from so many cells, if they differ by this share of the range of greys.
 _AIR_CELLS, _NOISELESS = 50, 1e-4
+# A pore is darker than what surrounds it by so many times the range from that grey's quartile to its median.
+_BEYOND_NOISE = 7
+# Nodules cover less than this share of what their matrix does.
+_NODULES = 0.43
 # A sample that spans less of the frame than this is looked at again, with this much room round it.
 _SMALL, _ROOM = 0.45, 1.4
 
@@ -217,6 +221,21 @@ def _air(grey: np.ndarray, around: np.ndarray) -> float:
     return middle if high - low > _NOISELESS * (np.nanmax(grey) - middle) else np.nan
 
 
+def _surroundings_hold_pores(grey: np.ndarray, regions: np.ndarray) -> bool:
+    """Nothing is darker than air. What encloses much darker bodies is a matrix, and the sample a nodule."""
+    known = ~np.isnan(grey)
+    soil, air = ((regions[region] > 0.5) & known for region in (SOIL, AIR))
+    if not 0 < soil.sum() < _NODULES * air.sum():
+        return False
+    level = np.median(grey[air])
+    smooth = ndimage.uniform_filter(np.where(known, grey, level), 3)
+    spread = np.ptp(np.quantile(smooth[air], [0.25, 0.5]))
+    dark = smooth < level - max((np.median(grey[soil]) - level) / 2, _BEYOND_NOISE * spread)
+    # The field of view may have a dark rim, and fringes are thin.
+    rims = ndimage.binary_propagation(~known, mask=dark | ~known, border_value=1)
+    return bool(ndimage.binary_erosion(dark & ~rims & ~soil, iterations=2).any())
+
+
 def find_outline(sample: Sample) -> Outline:
     lattice = Lattice.over(sample.box, SIDE)
     grey = sample.on(lattice)
@@ -226,12 +245,17 @@ def find_outline(sample: Sample) -> Outline:
     across = lattice.pitch * math.sqrt(np.bincount(fullest.ravel())[1:].max(initial=0) * 4 / math.pi)
     is_interior = across < _LEAST_SAMPLE or special.softmax(numbers[:3])[0] >= _INTERIOR
     kind = "interior" if is_interior else KINDS[numbers[:3].argmax()]
+    if kind == "no wall" and any(map(_surroundings_hold_pores, grey, regions)):
+        kind = "interior"
+    beyond = np.zeros((SIDE, SIDE), bool)
     if kind != "interior" and np.ptp(box := extent(seen), axis=1).max() < _SMALL * SIDE:
         half = max(_ROOM * np.ptp(box, axis=1).max(), _SMALL * SIDE / 2) / 2
         box = box.mean(axis=1, keepdims=True) + np.array([-half, half])
         lattice = Lattice.over(np.array(lattice.origin)[:, None] + lattice.pitch * (box - 0.5) + 0.5, SIDE)
         grey = sample.on(lattice)
         regions, present, _ = _read(grey)
+        # The outermost cells stand for all that this view leaves out.
+        beyond[[0, -1]] = beyond[:, [0, -1]] = True
     known = ~np.isnan(grey)
     soil = np.ones_like(present) if kind == "interior" else regions[:, SOIL] ** _DOUBT
     if kind == "column":
@@ -255,6 +279,7 @@ def find_outline(sample: Sample) -> Outline:
     shifted = [found.planes(sample.z + way * _AT_AN_END * margin / cells_per_slice) for way in (-1, 1)]
     rim = np.float32(min(margin * (_AT_A_WALL if kind == "column" else 1), _FAR - 1))
     found.values = np.minimum(found.values - rim, np.minimum(*shifted))
+    found.values[:, beyond] = -_FAR
     around = (regions[:, AIR] > 0.9) & known & (found.values < -2)
     air = [_air(*each) for each in zip(grey, around, strict=True)]
     # Along the ridge, since a thin wall is blurred with what lies on either side.

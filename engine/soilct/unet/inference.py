@@ -23,7 +23,7 @@ from soilct.unet.tiles import Tile, plan_tiles
 from soilct_kernels import threads
 from soilct_kernels.backend import Array, array_module, on_device
 from soilct_kernels.denoise import denoise_slices
-from soilct_kernels.scores import NOT_FINITE, best_labels, interleave
+from soilct_kernels.scores import BFLOAT16, NOT_FINITE, best_labels, interleave
 
 PRECISIONS = ("float32", "bfloat16", "float16")
 # The most pixels of input and labelled slices in one call of the network on a GPU.
@@ -165,10 +165,12 @@ class Segmenter:
         torch.set_num_threads(1)  # Each thread of the pool has its own setting.
         xp, tile, classes = array_module(call.mask), call.tile, self.spec.classes
         seen = [plane[:, *tile.seen] for plane in call.planes]
-        images = as_tensor(interleave(seen, (self.batch, *self.tile_shape)))
+        dtype, as_bits = getattr(torch, precision), precision == "bfloat16" and not on_device(call.mask)
+        images = as_tensor(interleave(seen, (self.batch, *self.tile_shape), BFLOAT16 if as_bits else np.float32))
+        images = images.view(dtype) if as_bits else images.to(dtype)
         with torch.no_grad():
-            cells = self._network(precision, images.device).cells(images.to(getattr(torch, precision)))
+            cells = self._network(precision, images.device).cells(images)
             scores = cells.permute(0, 2, 3, 1).unflatten(3, (-1, 4 * len(classes)))[:, :, :, : call.slices]
-            scores = scores.float().contiguous()
+            scores = (scores.view(torch.int16) if as_bits else scores.float()).contiguous()
         found = best_labels(xp.from_dlpack(scores), classes)[call.skipped :][: len(call.mask)]
         xp.multiply(found[:, *tile.kept_within], call.mask[:, *tile.kept], out=call.labels[:, *tile.kept])

@@ -119,7 +119,7 @@ def taken_over() -> Iterator[None]:
     choose_caches()
     recycle_memory()
     # Importing torch and numba makes a million objects, and no garbage.
-    gc.set_threshold(10_000)
+    gc.set_threshold(10_000, 200)
     # After each kernel, a computing thread must win the interpreter back from importing or writing ones.
     sys.setswitchinterval(0.0005)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -3,35 +3,55 @@
 Every pore voxel is the centre of an open sphere that reaches the nearest solid voxel's centre. A face
 neighbour with a sphere at least as large covers all of it on its own side of a plane, so the six
 neighbours leave only a box to paint. For most voxels that box misses the sphere, and for the rest it
-keeps wide pores cheap. The result is the same as painting every sphere whole.
+keeps round pores cheap. In a wide, oblique crack the larger spheres lie further off, so there the box is
+cut down by the widest ones near it. The result is the same as painting every sphere whole.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from soilct_kernels import bits
+from soilct_kernels import bits, threads
 from soilct_kernels.cpu import thickness as loops
+from soilct_kernels.cpu import wide_spheres
 from soilct_kernels.distance import Metric
 
 # `at` is a position in flat planes. The box runs from `low` to `high`, both included, in (z, y, x) steps.
 SPHERE = np.dtype([("at", "i4"), ("square", "i4"), ("low", "i2", 3), ("high", "i2", 3)])
 
 
-def spheres(squares: np.ndarray, centres: np.ndarray, metric: Metric) -> np.ndarray:
-    """List the spheres that must be painted over the voxels' own distances.
+class Inscribed:
+    """The spheres of `squares` (n, H, 64 * words): squared distances to the solid, 0 outside the pores."""
 
-    Parameters
-    ----------
-    squares : (n + 2, H, 64 * words)
-        Squared distances to the solid, 0 where there is no pore, with a slice before and after.
-    centres : (n, H, words) uint64
-        The pore voxels.
-    """
-    out = np.empty(int(bits.count(centres).sum()), SPHERE)
-    return out[
-        : loops.ridge(squares.reshape(-1), centres.reshape(-1), *squares.shape[1:], metric.weights, out)
-    ]
+    def __init__(self, squares: np.ndarray, metric: Metric) -> None:
+        self.squares, self.metric, side = squares, metric, wide_spheres.CELL
+        self._peaks = tuple(
+            np.full([-(-length // (side << scale)) for length in squares.shape], -1, np.int32)
+            for scale in range(wide_spheres.SCALES)
+        )
+        least = squares.dtype.type(wide_spheres.WIDE**2 * metric.unit)
+
+        def find(z: int) -> bool:
+            return wide_spheres.find_peaks(squares, z, min(z + side, len(squares)), least, self._peaks[0])
+
+        self._is_wide = threads.map(find, range(0, len(squares), side))
+        for fine, coarse in pairwise(self._peaks) if any(self._is_wide) else ():
+            wide_spheres.coarsen(squares.reshape(-1), fine, coarse)
+
+    def spheres(self, z: int, centres: np.ndarray) -> np.ndarray:
+        """List what must be painted over the voxels' own distances, for the pores' planes from slice `z` on.
+
+        The squares must hold a slice before them and one after.
+        """
+        squares, weights, side = self.squares, self.metric.weights, wide_spheres.CELL
+        room = np.empty(int(bits.count(centres).sum()), SPHERE)
+        count = loops.ridge(
+            squares[z - 1 :].reshape(-1), centres.reshape(-1), *squares.shape[1:], weights, room
+        )
+        if any(self._is_wide[z // side : (z + len(centres) - 1) // side + 1]):
+            count = wide_spheres.cut(room[:count].copy(), squares, self._peaks, z, weights, room)
+        return room[:count]
 
 
 def by_reach(listed: np.ndarray, tiers: Sequence[int], metric: Metric) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from soilct.measures.thresholds import Thresholds, at_levels
 from soilct.measures.workspace import DISTANCES, PHASE, SIZES, BlockTask, Workspace
 from soilct_kernels import bits, components, threads
 from soilct_kernels.distance import CAP
+from soilct_kernels.thickness import Inscribed
 
 # Diameters in voxels, four to an octave.
 _DIAMETERS = np.unique([2, 3, *np.outer(2 ** np.arange(7), [4, 5, 6, 7]).ravel(), 2 * CAP])
@@ -115,7 +116,7 @@ class _Invading(BlockTask):
             squares: np.ndarray = np.zeros((len(held), face[0], 64 * face[1]), space.metric.dtype)
             for square, reached in zip(self.squares, wide, strict=True):
                 bits.fill(squares[within(around, held)], reached[within(around, span)], square)
-            return put_spheres(put, chunk, squares, planes(PHASE, chunk), space.metric)[1]
+            return put_spheres(put, chunk, Inscribed(squares, space.metric), 1, planes(PHASE, chunk))[1]
 
         with space.planes() as planes:
             with space.scratch(DISTANCES).reading() as distances:

@@ -80,16 +80,14 @@ class Nearness(BlockTask):
 
 
 def put_spheres(
-    put: Put, chunk: range, squares: np.ndarray, centres: np.ndarray, metric: distance.Metric
+    put: Put, chunk: range, inscribed: thickness.Inscribed, z: int, centres: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """Leave what `Painting` needs, from squared radii that take in the slices before and after a chunk.
+    """Leave what `Painting` needs of a chunk, which starts at slice `z` of the `inscribed` spheres.
 
     Returns the level of each of the `centres`, and the reach of the spheres in slices.
     """
-    listed, spheres = (
-        bits.gather(metric.levels(squares[1:-1]), centres),
-        thickness.spheres(squares, centres, metric),
-    )
+    metric, spheres = inscribed.metric, inscribed.spheres(z, centres)
+    listed = bits.gather(metric.levels(inscribed.squares[z : z + len(chunk)]), centres)
     put(f"levels/{chunk.start}", listed)
     for tier, some in zip(TIERS, thickness.by_reach(spheres, TIERS, metric), strict=True):
         put(f"spheres-{tier}/{chunk.start}", some)
@@ -139,12 +137,12 @@ class ToWalls(BlockTask):
 
         def store(chunk: range) -> tuple[list[int], int]:
             centres = pores[within(chunk, slices)]
-            around = squares[within(range(chunk.start - 1, chunk.stop + 1), held)]
-            listed, reach = put_spheres(put, chunk, around, centres, metric)
+            listed, reach = put_spheres(put, chunk, inscribed, chunk.start - held.start, centres)
             tally.add_listed(listed)
             by_slice = np.split(listed, bits.count(centres).cumsum()[:-1])
             return [int(each.max(initial=0)) for each in by_slice], reach
 
         threads.map(transform, [slices[z : z + layout.chunk] for z in range(0, len(slices), layout.chunk)])
+        inscribed = thickness.Inscribed(squares, metric)
         widest, reach = zip(*threads.map(store, layout.chunks(span)), strict=True)
         return {"levels": tally.trimmed(), "widest": np.concatenate(widest), "reach": np.array(reach)}

@@ -66,9 +66,12 @@ def corrected_slices(
             if z := range(max(low, start), min(high, stop)):
                 wanted = np.array(stacking.seen(z))
                 depths, seen = wanted.clip(low, high - 1), grey[wanted[0] - origin : wanted[-1] + 1 - origin]
-                if (depths != wanted).any():
-                    seen = grey[xp.asarray(depths - origin)]
+                displaced = {at: seen[at].copy() for at in np.flatnonzero(depths != wanted).tolist()}
+                for at in displaced:
+                    seen[at] = grey[int(depths[at]) - origin]
                 yield Corrected(z, seen, mask[z.start - origin : z.stop - origin], depths, has_soil)
+                for at, plane in displaced.items():
+                    seen[at] = plane
 
 
 def make_segmenter(

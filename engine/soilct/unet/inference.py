@@ -166,7 +166,9 @@ class Segmenter:
         xp, tile, classes = array_module(call.mask), call.tile, self.spec.classes
         seen = [plane[:, *tile.seen] for plane in call.planes]
         dtype, as_bits = getattr(torch, precision), precision == "bfloat16" and not on_device(call.mask)
-        images = as_tensor(interleave(seen, (self.batch, *self.tile_shape), BFLOAT16 if as_bits else np.float32))
+        images = as_tensor(
+            interleave(seen, (self.batch, *self.tile_shape), BFLOAT16 if as_bits else np.float32)
+        )
         images = images.view(dtype) if as_bits else images.to(dtype)
         with torch.no_grad():
             cells = self._network(precision, images.device).cells(images)

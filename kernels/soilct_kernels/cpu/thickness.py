@@ -33,7 +33,7 @@ def _leaves_centre(square: Any, low: Any, high: Any, weight: Any) -> Any:
 
 
 @helper
-def _steps(room: int, inverse: float) -> int:
+def most_steps(room: int, inverse: float) -> int:
     """The most steps whose square is at most `room` times the `inverse` of a weight."""
     return int(np.sqrt((room + 0.5) * inverse))
 
@@ -99,12 +99,12 @@ def paint(
         top, bottom = max(sphere.low[1], -y), min(sphere.high[1], height - 1 - y)
         aside = weights[2] * max(left, -right, 0) ** 2
         room = sphere.square - 1 - aside - weights[1] * max(top, -bottom, 0) ** 2
-        slices = _steps(room, inverse[0]) if room >= 0 else -1
+        slices = most_steps(room, inverse[0]) if room >= 0 else -1
         for dz in range(max(sphere.low[0], -slices, -z), min(sphere.high[0], slices, depth - 1 - z) + 1):
             disc = sphere.square - 1 - weights[0] * dz * dz
-            rows = _steps(disc - aside, inverse[1])
+            rows = most_steps(disc - aside, inverse[1])
             for dy in range(max(top, -rows), min(bottom, rows) + 1):
-                half = _steps(disc - weights[1] * dy * dy, inverse[2])
+                half = most_steps(disc - weights[1] * dy * dy, inverse[2])
                 centre = ((z + dz) * height + y + dy) * stride + x
                 at, stop = centre + max(left, -half), centre + min(right, half) + 1
                 while at < stop:

@@ -64,8 +64,8 @@ def run(quick: bool) -> list[Table]:
         "A large run's cost beside the network",
         f"The default run of {describe(shape)}, all soil, on two cores. CPU seconds are those of the "
         "process, less those of the network's layers and of MMLFR. The GIL is sampled by py-spy in a run "
-        "that thresholds in place of the network; what depth adds is its difference from a sixth as many slices. "
-        "The better of two turns counts. The reads are those beyond the "
+        "that thresholds in place of the network; what depth adds is its difference from a sixth as many "
+        "slices. The better of two turns counts. The reads are those beyond the "
         "survey's and the samples'.",
     )
     costs.rows.append(

@@ -7,7 +7,7 @@ from typing import Any
 
 from soilct.commands import config
 from soilct.commands.run import run
-from soilct.errors import InputError, RunError
+from soilct.errors import InputError, Occupied, RunError
 from soilct.io.paths import absolute, make_folder, resolved, write_file
 from soilct.io.results import Results
 from soilct.io.sheet import Sheet, read_sheet
@@ -42,8 +42,8 @@ class _CoreTask:
             run(core.scan, self.folder / core.name, **self.options | self.sheet.options(core))
         except (InputError, RunError, OSError, MemoryError) as error:
             # Here --overwrite would redo every core.
-            cause = str(error).replace(
-                "give another name, or --overwrite to replace it", "delete that folder to redo it"
+            cause = (
+                f"{error.fact}: delete that folder to redo it" if isinstance(error, Occupied) else str(error)
             )
             return f"line {core.line} of {self.sheet.path.name}: {cause or 'out of memory'}"
         return None

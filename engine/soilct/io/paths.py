@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from soilct.errors import InputError
+from soilct.errors import InputError, Occupied
 from soilct.phrases import listed
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def require_replaceable(
             f"soilct did not write {listed(foreign)}, or it has been changed since: give another name"
         )
     if taken and not overwrite:
-        raise InputError(f"{taken[0]} {held}: give another name, or --overwrite to replace it")
+        raise Occupied(f"{taken[0]} {held}")
 
 
 def remove(path: Path) -> None:

@@ -11,6 +11,7 @@ from soilct.allocation import show_bytes
 from soilct.errors import InputError, RunError
 from soilct.io.volume import Volume
 from soilct.measures.source import Labels
+from soilct.measures.surfaces import usual_area
 from soilct_kernels import bits, threads, transport
 
 AXES = ("z", "y", "x")
@@ -114,7 +115,7 @@ def _cropped(box: _Box, axis: int) -> tuple[np.ndarray, list[range]]:
     """The pores within the soil's bounds, and between flat end faces that are nearly whole."""
     spans = []
     for each, areas in enumerate(box.areas):
-        least = _FULL * np.median(areas[areas >= areas.max() / 2]) if each == axis else 1
+        least = _FULL * usual_area(areas) if each == axis else 1
         first, last = np.flatnonzero(areas >= least)[[0, -1]].tolist()
         spans.append(range(first, last + 1))
     z, y, x = (slice(span.start, span.stop) for span in spans)

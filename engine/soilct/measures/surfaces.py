@@ -21,6 +21,11 @@ _FULL_AREA, _SLOW_GROWTH = 0.8, 1.5
 _PIT_DEPTH = 0.1
 
 
+def usual_area(areas: np.ndarray) -> float:
+    """The soil's usual cross-section, among slices of which many may lie at or past its ends."""
+    return float(np.median(areas[areas >= areas.max() / 2]))
+
+
 def _zone(areas: np.ndarray) -> tuple[int, int, int]:
     """Count slices from one end: to the first soil, to the full cross-section, and to the deepest pit."""
     first, last = np.flatnonzero(areas)[[0, -1]].tolist()

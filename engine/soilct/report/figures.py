@@ -23,7 +23,7 @@ _PHASES = [name for name, _ in PHASES.values()]
 _MINOR = [name for name in _PHASES if name != "matrix"]
 _REGIONS = ("pore", "gravel", "solid", "csocr")
 _METHODS = ("kmeans", "fcm", "otsu")
-_SHARE = "Share of the soil (%)"
+SOIL_SHARE = "Share of the soil (%)"
 
 
 def _series(name: str, x: ArrayLike, y: ArrayLike, factor: float = 1) -> ChartSeries:
@@ -46,7 +46,7 @@ def by_slice(results: Results, slices: dict[str, np.ndarray]) -> dict[str, Chart
     drawn = np.where(soil >= LEAST_SOIL * soil.max(), 1, np.nan)
 
     def draw(title: str, names: Iterable[str], column: str = "{}") -> Chart | None:
-        factor, label = (1, "NU") if column.startswith("nu_") else (100, _SHARE)
+        factor, label = (1, "NU") if column.startswith("nu_") else (100, SOIL_SHARE)
         present = [name for name in names if column.format(name) in slices]
         series = [_series(name, depth, slices[column.format(name)] * drawn, factor) for name in present]
         return chart(title, series, axis, label)
@@ -132,7 +132,9 @@ def of_measures(pores: dict[str, Any]) -> dict[str, Chart | None]:
             for name in _MINOR
             if (shares := rings["shares"].get(name))
         ]
-        charts["radius"] = chart("Phases by radius", series, f"Distance from the axis ({unit.name})", _SHARE)
+        charts["radius"] = chart(
+            "Phases by radius", series, f"Distance from the axis ({unit.name})", SOIL_SHARE
+        )
     return charts
 
 
@@ -148,12 +150,12 @@ def of_function(summary: dict[str, Any]) -> dict[str, Chart | None]:
     if drainage := pores.get("drainage"):
         x, axis = drainage_axis(drainage)
         drained = _series("pore", x, drainage["air_filled_porosity"], 100)._replace(name="Filled with air")
-        charts["drainage"] = chart("Drainage", [drained], axis, _SHARE, log_x=True)
+        charts["drainage"] = chart("Drainage", [drained], axis, SOIL_SHARE, log_x=True)
     if kept := pores.get("by_diameter"):
         x, axis = kept["diameters"], f"Smallest diameter kept ({length})"
         through = _series("csocr", x, kept["percolating_porosity"], 100)._replace(name="Percolating")
         for key, title, series, y in (
-            ("porosity", "Porosity", [_series("pore", x, kept["porosity"], 100), through], _SHARE),
+            ("porosity", "Porosity", [_series("pore", x, kept["porosity"], 100), through], SOIL_SHARE),
             ("gamma", "Connection probability", [_series("pore", x, kept["gamma"])], "Γ"),
             ("euler", "Euler number", [_series("pore", x, kept["euler"])], "Euler number"),
         ):
@@ -161,7 +163,7 @@ def of_function(summary: dict[str, Any]) -> dict[str, Chart | None]:
     if distance := (summary.get("roots") or {}).get("distance"):
         soil = _series("organic", distance["edges"], distance["shares"], 100)._replace(name="Soil")
         charts["root_distance"] = chart(
-            "Distance to the nearest root", [soil], f"Distance ({length})", _SHARE
+            "Distance to the nearest root", [soil], f"Distance ({length})", SOIL_SHARE
         )
     return charts
 
@@ -172,7 +174,9 @@ def of_grey(histogram: dict[str, Any]) -> dict[str, Chart | None]:
     series = [_series(name, edges, part, 100) for name, part in shares.items() if any(part)]
     charts = {}
     for name, title in (("grey", "Grey values of each phase"), ("grey_log", "The same, on a log scale")):
-        charts[name] = drawn = chart(title, series, "Grey (air 0, matrix 1)", _SHARE, log_y=name != "grey")
+        charts[name] = drawn = chart(
+            title, series, "Grey (air 0, matrix 1)", SOIL_SHARE, log_y=name != "grey"
+        )
         if drawn is None:
             continue
         drawn.mark(0, "air")

@@ -8,7 +8,7 @@ import numpy as np
 from soilct import colours
 from soilct.io.results import Results
 from soilct.report.charts import Chart, ChartSeries, chart
-from soilct.report.figures import LEAST_SOIL, drainage_axis
+from soilct.report.figures import LEAST_SOIL, SOIL_SHARE, drainage_axis
 from soilct.report.groups import estimate
 from soilct.report.wording import MILLIMETRES, UNITS
 
@@ -16,7 +16,6 @@ from soilct.report.wording import MILLIMETRES, UNITS
 Groups = Mapping[str, Mapping[str, Any]]
 Curve = tuple[np.ndarray, np.ndarray]
 _DEPTH_BINS, _GRID = 40, 60
-_SHARE = "Share of the soil (%)"
 
 
 def _look(index: int) -> tuple[str, str]:
@@ -114,7 +113,7 @@ def curves(groups: Groups) -> dict[str, Chart | None]:
         "density_by_depth": _by_group(
             "Relative density by depth", (down, "Relative density"), groups, profile("relative_density", 1)
         ),
-        "pore_sizes": _by_group("Pores at least this wide", (across, _SHARE), groups, sizes, True),
+        "pore_sizes": _by_group("Pores at least this wide", (across, SOIL_SHARE), groups, sizes, True),
         "drainage": _by_group(
             "Drainage",
             ("Suction (hPa)" if is_metric else across, "Air-filled porosity (%)"),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soilct.io.volume import Volume
+from soilct.measures.surfaces import usual_area
 
 ENDS = ("first", "last")
 _PROBES = 17
@@ -37,7 +38,7 @@ def soil_ends(area: Callable[[int], float], depth: int) -> np.ndarray:
     probes = np.unique(np.linspace(0, depth - 1, _PROBES).round().astype(int)).tolist()
     probes = probes if any(map(area, probes)) else list(range(depth))
     areas = np.array(list(map(area, probes)))
-    usual = np.median(areas[areas >= areas.max() / 2])
+    usual = usual_area(areas)
 
     def reached(order: range, level: float) -> int:
         known = sorted(map(order.index, probes))

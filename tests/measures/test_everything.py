@@ -69,6 +69,13 @@ def test_a_root_has_its_size_and_the_soil_its_distance_from_it(measured):
     assert [row["kind"] for row in found["objects"]] == ["root", "fragment"]
 
 
+def test_a_thick_root_that_crosses_a_thin_crop_at_a_slant_is_a_root(measured):
+    z, y, x = reference.grid((20, 50, 150))
+    root = np.hypot(y, z - 0.22 * x) < 11
+    found = measured(np.where(root, 2, 3).astype(np.uint8), end=0)
+    assert found["roots"]["share"] > 0.75 * root.mean() and found["objects"][0]["kind"] == "root"
+
+
 def test_objects_equal_scikit_images(measured):
     labels, spacing = soil((40, 40, 70), porosity=0.12, sigma=3), (3.0, 2.0, 2.0)
     found = measured(labels, spacing, end=0)

@@ -17,6 +17,8 @@ _STATIONS, _PAINTED, _GAP = 12, 3, 3
 _RAYS, _OPEN, _MOST_OPEN = 12, 1.5, 2
 # A tube has this many closed sections, less so many for each end that the image cuts off.
 _LEAST_CLOSED, _CUT = 11, 4
+# Less for an end that leaves the image at a slant, and so has at least so many rays of its last section cut.
+_SLANTED, _LEAVING = 2, 4
 # Its least share of closed sections, how much their radii may vary, and how straight its least length is.
 _CLOSED_SHARE, _VARIATION, _STRAIGHT = 0.65, 0.16, 0.8
 _STEP = 0.5
@@ -100,8 +102,8 @@ def _longest(mask: Mask, point: Point, most: float, weights: np.ndarray) -> Poin
 @loop
 def _section(
     mask: Mask, point: Point, way: Point, radius: float, lengths: np.ndarray
-) -> tuple[Point, float, float, int]:
-    """The middle of the section across `way`, its radius by area, one that holds it, and the open rays.
+) -> tuple[Point, float, float, int, int]:
+    """A section across `way`: its middle, its radius by area, one that holds it, its open and its cut rays.
 
     An open ray counts as the `radius` that was expected, so that a junction does not pull the line aside.
     """
@@ -122,30 +124,30 @@ def _section(
         opened, longest = opened + (lengths[k] >= most), max(longest, lengths[k] * (lengths[k] < most))
     # A section that is both cut and open may be a crack's.
     own, opened = math.sqrt(squares / _RAYS), _RAYS if cut > _RAYS // 2 or (cut and opened) else opened
-    return middle, own, min(longest, 1.05 * radius if opened else 1.3 * own), opened
+    return middle, own, min(longest, 1.05 * radius if opened else 1.3 * own), opened, cut
 
 
 @loop
 def _follow(
     mask: Mask, point: Point, way: Point, radius: float, stations: np.ndarray, scratch: np.ndarray
-) -> tuple[int, bool]:
-    """Fill rows of (point, reach, radius or 0 if open). Return how many count, and if it is cut."""
-    count = 0
+) -> tuple[int, int]:
+    """Fill rows of (point, reach, radius or 0 if open). Return how many count, and how many a cut excuses."""
+    count, leaves = 0, False
     for index in range(len(stations)):
         step = max(radius, 2.0)
         free = _ray(mask, point, way, step)
         if free < step:
-            return count, free < 0 and count == index
+            return count, _CUT if free < 0 and count == index else _SLANTED * leaves
         ahead = _section(mask, _moved(point, way, step), way, radius, scratch)[0]
-        ahead, own, longest, opened = _section(mask, ahead, way, radius, scratch)
+        ahead, own, longest, opened, cut = _section(mask, ahead, way, radius, scratch)
         if own < 0.6 * radius or index - count >= _GAP:
             break
         if opened <= _MOST_OPEN:
-            count, radius = index + 1, radius + 0.3 * (own - radius)
+            count, radius, leaves = index + 1, radius + 0.3 * (own - radius), cut >= _LEAVING
         point, way = ahead, _unit(_moved(way, _unit(_moved(ahead, point, -1.0)), 2.0))
         stations[index, 0], stations[index, 1], stations[index, 2] = point
         stations[index, 3], stations[index, 4] = longest, own * (opened <= _MOST_OPEN)
-    return count, False
+    return count, _SLANTED * leaves
 
 
 @helper
@@ -164,8 +166,8 @@ def _tube(
     point, radius = _centred(mask, point, 2 * radius + 1)
     way, longest, opened = _longest(mask, point, 4 * radius + 2, scratch), 0.0, 0
     # The shortest chord may cross the tube at a slant, and the first section is taken off its middle.
-    point, own, _, _ = _section(mask, point, way, 1.25 * radius, scratch)
-    point, radius, longest, opened = _section(mask, point, way, own, scratch)
+    point, own, _, _, _ = _section(mask, point, way, 1.25 * radius, scratch)
+    point, radius, longest, opened, _ = _section(mask, point, way, own, scratch)
     if opened > _MOST_OPEN or radius**3 * mask[5][0] * mask[5][1] * mask[5][2] < _THINNEST**3:
         return 0, 0
     seed = stations[_STATIONS]
@@ -179,7 +181,7 @@ def _tube(
     closed, total, squares = 0, 0.0, 0.0
     for own in stations[first:end, 4]:
         closed, total, squares = closed + (own > 0), total + own, squares + own * own
-    is_long = closed >= max(_LEAST_CLOSED - _CUT * (cut_ahead + cut_behind), _CLOSED_SHARE * (end - first))
+    is_long = closed >= max(_LEAST_CLOSED - cut_ahead - cut_behind, _CLOSED_SHARE * (end - first))
     stretch = _STRAIGHT * min(end - first - 1, _LEAST_CLOSED) * max(total / closed, 2.0)
     is_long &= _apart(stations[first], stations[end - 1]) > stretch
     return (first, end) if is_long and squares * closed < (1 + _VARIATION**2) * total**2 else (0, 0)

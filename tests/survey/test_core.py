@@ -1,6 +1,5 @@
 """Finding the soil."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -76,11 +75,10 @@ def test_a_base_plate_is_not_soil(grey):
     assert_follows(mask_of(image), labels > 0, kept=0.88)
 
 
-@pytest.mark.parametrize("seed", [2471, 3110])
-def test_a_nodule_in_a_crop_with_pores_is_no_aggregate_in_air(seed):
-    phantom = random_phantom(seed)
-    image = replace(phantom, shape=(min(phantom.shape[0], 8), *phantom.shape[1:])).read(0, 8)[0]
-    assert mask_of(image).all()
+@pytest.mark.parametrize("seed", [1062, 1187, 2471, 2633])
+def test_a_crop_of_nodules_or_loose_grains_is_no_sample_in_air(seed):
+    image, labels = random_phantom(seed).read(0, 24)
+    assert_follows(mask_of(image), labels > 0, 0.98)
 
 
 def test_a_crack_across_the_whole_core_is_part_of_the_soil():

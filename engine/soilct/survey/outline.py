@@ -24,8 +24,9 @@ _DOUBT = 2
 _FAR = 4
 # Along z, the outline passes over gaps of up to this share of the radius.
 _BRIDGED = {"column": 2.0, "no wall": 0.35, "interior": 2.0}
-# A scan is all soil from this probability on, since cutting soil away is the worse mistake.
-_INTERIOR = 0.4
+# A scan is all soil from this probability on, since cutting soil away is the worse mistake; or from
+# this mean over the eight ways to turn it, which one synthetic core in a thousand comes near.
+_INTERIOR, _INTERIOR_EVERY_WAY = 0.4, 0.17
 # So is a scan whose largest body is fewer voxels across than this: that is a grain, and no sample.
 _LEAST_SAMPLE = 28
 # Of the usual cover of soil: an end slice with less lies at a surface, and a slice with more is below it,
@@ -45,10 +46,6 @@ _ROUGH, _GAP, _CRUMB = 1.6, 0.15, 0.2
 _CORNERS = np.array([(-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)])
 # Air is measured from so many cells, if they differ by this share of the range of greys.
 _AIR_CELLS, _NOISELESS = 50, 1e-4
-# A pore is darker than what surrounds it by so many times the range from that grey's quartile to its median.
-_BEYOND_NOISE = 7
-# Nodules cover less than this share of what their matrix does.
-_NODULES = 0.43
 # A sample that spans less of the frame than this is looked at again, with this much room round it.
 _SMALL, _ROOM = 0.45, 1.4
 
@@ -221,19 +218,15 @@ def _air(grey: np.ndarray, around: np.ndarray) -> float:
     return middle if high - low > _NOISELESS * (np.nanmax(grey) - middle) else np.nan
 
 
-def _surroundings_hold_pores(grey: np.ndarray, regions: np.ndarray) -> bool:
-    """Nothing is darker than air. What encloses much darker bodies is a matrix, and the sample a nodule."""
-    known = ~np.isnan(grey)
-    soil, air = ((regions[region] > 0.5) & known for region in (SOIL, AIR))
-    if not 0 < soil.sum() < _NODULES * air.sum():
-        return False
-    level = np.median(grey[air])
-    smooth = ndimage.uniform_filter(np.where(known, grey, level), 3)
-    spread = np.ptp(np.quantile(smooth[air], [0.25, 0.5]))
-    dark = smooth < level - max((np.median(grey[soil]) - level) / 2, _BEYOND_NOISE * spread)
-    # The field of view may have a dark rim, and fringes are thin.
-    rims = ndimage.binary_propagation(~known, mask=dark | ~known, border_value=1)
-    return bool(ndimage.binary_erosion(dark & ~rims & ~soil, iterations=2).any())
+def _is_interior(grey: np.ndarray, areas: np.ndarray, kinds: np.ndarray) -> bool:
+    """The network is sure of a sample from every side. Of an odd crop, it is not."""
+    from soilct.unet.survey_network import read_every_way
+
+    if special.softmax(kinds)[0] >= _INTERIOR:
+        return True
+    full = np.flatnonzero(areas >= areas.max() / 2)
+    some = grey[np.unique(full[(len(full) * np.array([1, 3, 5])) // 6])]
+    return special.softmax(read_every_way(some)[:, :3], axis=1)[:, 0].mean() >= _INTERIOR_EVERY_WAY
 
 
 def find_outline(sample: Sample) -> Outline:
@@ -241,12 +234,11 @@ def find_outline(sample: Sample) -> Outline:
     grey = sample.on(lattice)
     regions, present, numbers = _read(grey)
     bodies = (regions[:, SOIL] > 0.5) & ~np.isnan(grey)
-    seen, fullest = bodies.any(axis=0), ndimage.label(bodies[bodies.sum(axis=(1, 2)).argmax()])[0]
+    areas = bodies.sum(axis=(1, 2))
+    seen, fullest = bodies.any(axis=0), ndimage.label(bodies[areas.argmax()])[0]
     across = lattice.pitch * math.sqrt(np.bincount(fullest.ravel())[1:].max(initial=0) * 4 / math.pi)
-    is_interior = across < _LEAST_SAMPLE or special.softmax(numbers[:3])[0] >= _INTERIOR
+    is_interior = across < _LEAST_SAMPLE or _is_interior(grey, areas, numbers[:3])
     kind = "interior" if is_interior else KINDS[numbers[:3].argmax()]
-    if kind == "no wall" and any(map(_surroundings_hold_pores, grey, regions)):
-        kind = "interior"
     beyond = np.zeros((SIDE, SIDE), bool)
     if kind != "interior" and np.ptp(box := extent(seen), axis=1).max() < _SMALL * SIDE:
         half = max(_ROOM * np.ptp(box, axis=1).max(), _SMALL * SIDE / 2) / 2

@@ -172,7 +172,8 @@ def _each(work: Callable, items: list) -> list:
 
 def _encoded(network: SurveyNetwork, scans: Sequence[Normalised]) -> tuple[list[list[Tensor]], Tensor]:
     """The features of all images in batches, if the network's maps need them, and each scan's context."""
-    images = torch.from_numpy(np.concatenate([scan.images for scan in scans])).permute(0, 3, 1, 2)
+    stacked = np.ascontiguousarray(np.concatenate([scan.images for scan in scans]))
+    images = torch.from_numpy(stacked).permute(0, 3, 1, 2)
 
     def encode(batch: Tensor) -> tuple[Any, ...]:
         features, *totals = network.encode(batch)
@@ -196,6 +197,14 @@ def read_outline(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     features, context = _encoded(network, [normalise(grey)])
     maps = _each(lambda part: at_full_size(network.decode(part, context), OUTLINE), features)
     return torch.cat(maps).numpy(), network.head_of_scan(context)[0].numpy()
+
+
+@one_thread()
+def read_every_way(grey: np.ndarray) -> np.ndarray:
+    """The numbers (8, numbers) of `read_outline`, for each way to turn and mirror square slices."""
+    network, scan = shipped(OUTLINE), normalise(grey)
+    turns = [np.rot90(images, k, (1, 2)) for images in (scan.images, scan.images[:, ::-1]) for k in range(4)]
+    return network.head_of_scan(_encoded(network, [scan._replace(images=each) for each in turns])[1]).numpy()
 
 
 def at_full_size(maps: Tensor, design: Design) -> Tensor:

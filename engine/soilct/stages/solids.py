@@ -47,7 +47,9 @@ def _scaled_up(soil: np.ndarray, labelled: np.ndarray, solid: np.ndarray) -> np.
     strata = np.minimum(ranks * _STRATA // max(labelled.sum(), 1), _STRATA - 1)
     strata = np.minimum(strata, strata[labelled > 0].max(initial=0))
     counts, solids = (np.bincount(strata, each) for each in (labelled, solid))
-    return np.rint(soil * (solids / np.maximum(counts, 1))[strata]).astype(np.int64)
+    # Rounded as a running sum, since most levels of a small scan count one voxel or none.
+    running = (soil * (solids / np.maximum(counts, 1))[strata]).cumsum()
+    return np.diff(np.rint(running), prepend=0).astype(np.int64)
 
 
 @dataclass

@@ -68,8 +68,11 @@ def test_without_pores_noise_is_not_stretched_into_pores():
     assert (segment(image) == PORE).mean() < 1e-3
 
 
-def test_without_pores_a_core_takes_air_from_round_it():
+@pytest.mark.parametrize("field_of_view", [np.inf, 76])
+def test_without_pores_a_core_takes_air_from_round_it(field_of_view):
     image = simple_phantom((4, 160, 160), 9, porosity=0, organic=0, noise=0.1, wall=0.5)[0]
+    # A reconstruction in units of attenuation has corners of the same grey as air.
+    image[:, np.hypot(*np.ogrid[-80:80, -80:80]) > field_of_view] = AIR
     found = survey(open_volume(image))
     assert found.scale.air_source == "surroundings"
     assert found.air == pytest.approx(AIR, abs=0.05 * CONTRAST)

@@ -214,8 +214,13 @@ def _air(grey: np.ndarray, around: np.ndarray) -> float:
     """The grey round the soil. Without noise it is padding or clipped, and tells nothing of air."""
     if around.sum() < _AIR_CELLS:
         return np.nan
+    least = _NOISELESS * (np.nanmax(grey) - np.median(grey[around]))
+    constant = around & (ndimage.morphological_gradient(np.nan_to_num(grey), 3) <= least)
+    # Nothing is darker than clipped air. Padding with the grey of air lies within the air's noise.
+    if constant.any() and (grey[around] < grey[constant].min() - least).sum() >= _AIR_CELLS:
+        around = around & ~constant
     low, middle, high = np.quantile(grey[around], [0.25, 0.5, 0.75])
-    return middle if high - low > _NOISELESS * (np.nanmax(grey) - middle) else np.nan
+    return middle if high - low > least else np.nan
 
 
 def _is_interior(grey: np.ndarray, areas: np.ndarray, kinds: np.ndarray) -> bool:

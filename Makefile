@@ -13,15 +13,17 @@ TORCH := $(if $(GPU),,torch==2.13.0)
 COMMA := ,
 install = $(BIN)/pip install --quiet --disable-pip-version-check $(TORCH) -e '.[$(subst $() ,$(COMMA),$(strip $1 $(GPU)))]'
 
-.PHONY: demo test lint gpu-check bench bench-quick clean
+.PHONY: demo test pytest lint gpu-check bench bench-quick clean
 
 demo: .venv/.run
 	$(BIN)/soilct phantom demo/scan.ome.zarr --voxel-size 32um --overwrite
 	$(BIN)/soilct run demo/scan.ome.zarr demo/run --overwrite
 	@echo "Open demo/run/report.html"
 
+test: lint pytest
+
 # Workers share the cores, so torch's idle threads must not spin.
-test: lint
+pytest: .venv/.test
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --quiet -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.test

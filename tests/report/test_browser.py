@@ -6,7 +6,6 @@ from unicodedata import normalize
 from xml.etree import ElementTree
 
 import numpy as np
-import pypdf
 import pytest
 
 from benchmarks.browser import CHROMIUM, browser
@@ -131,6 +130,8 @@ def test_a_chart_gives_its_numbers_and_itself(tab, runs, tmp_path):
 
 
 def test_in_print_numbers_are_whole_and_no_column_is_lost(tab, runs, tmp_path):
+    import pypdf  # The GPU check collects this file on machines that lack it.
+
     assert report(runs("default"), runs("classical"), "--out", tmp_path / "cores") == 0
     for page in (tmp_path / "cores.html", runs("default") / "report.html"):
         tab.open(page)

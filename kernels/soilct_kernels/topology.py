@@ -9,48 +9,24 @@ from itertools import product
 
 import numpy as np
 
-from soilct_kernels import bits
+from soilct_kernels.cpu import topology as loops
 
 # One of each pair of opposite steps (z, y, x) to the 26 neighbours.
 DIRECTIONS = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
 
 
-class _Flat:
-    """Bit planes (n + 1, H, words) as one string, between empty rows. The first is the slice before."""
-
-    def __init__(self, planes: np.ndarray) -> None:
-        slices, height, self.row = planes.shape
-        self.plane = (height + 1) * self.row
-        self.start, self.stop = self.row + self.plane, self.row + slices * self.plane
-        straight = np.zeros(self.stop + self.row, np.uint64)
-        straight[self.row : self.stop].reshape(slices, height + 1, self.row)[:, :height] = planes
-        self.bits = straight, bits.shifted(straight, 1)
-
-    def back(self, x: int, z: int = 0, y: int = 0) -> np.ndarray:
-        offset = z * self.plane + y * self.row
-        return self.bits[x][self.start - offset : self.stop - offset]
-
-    def euler(self) -> int:
-        row, first = self.row, self.start - self.row
-
-        def of_plane(straight: np.ndarray, moved: np.ndarray) -> int:
-            """Vertices minus edges plus faces of closed pixels, for bits that start one row early."""
-            wide = straight | moved
-            edges = _count(wide[row:]) + _count(straight[row:] | straight[:-row])
-            return _count(wide[row:] | wide[:-row]) - edges + _count(straight[row:])
-
-        own = [each[first : self.stop] for each in self.bits]
-        paired = [each[first : self.stop] | each[: self.stop - self.plane] for each in self.bits]
-        return of_plane(*paired) - of_plane(*own)
-
-
-def _count(words: np.ndarray) -> int:
-    return int(np.bitwise_count(words).sum(dtype=np.uint32))
+def _string(planes: np.ndarray) -> tuple[np.ndarray, int, int, int]:
+    """Bit planes (n + 1, H, words) between empty rows, the start of the second, and their strides."""
+    slices, height, row = planes.shape
+    plane = (height + 1) * row
+    line = np.zeros(2 * row + slices * plane, np.uint64)
+    line[2 * row :].reshape(slices, height + 1, row)[:, :height] = planes
+    return line, 2 * row + plane, row, plane
 
 
 def euler(phase: np.ndarray) -> int:
     """The first of `pattern_counts`."""
-    return _Flat(phase).euler()
+    return loops.euler(*_string(phase))
 
 
 def pattern_counts(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
@@ -67,14 +43,11 @@ def pattern_counts(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:
     (14,) int64
         The Euler number for 26-connectivity, then the crossings of the surface along each of `DIRECTIONS`.
     """
-    inner, outer = _Flat(phase), _Flat(rest)
-    counts = [inner.euler()]
-    for z, y, x in DIRECTIONS:
-        here, there = int(x < 0), int(x > 0)
-        counts.append(
-            _count(inner.back(here) & outer.back(there, z, y) | outer.back(here) & inner.back(there, z, y))
-        )
-    return np.array(counts)
+    inner, start, row, plane = _string(phase)
+    counts, (z, y, x) = np.empty(1 + len(DIRECTIONS), np.int64), np.array(DIRECTIONS).T.copy()
+    counts[0] = loops.euler(inner, start, row, plane)
+    loops.crossings(inner, _string(rest)[0], start, z * plane + y * row, x, counts[1:])
+    return counts
 
 
 def end_crossings(phase: np.ndarray, rest: np.ndarray) -> np.ndarray:

@@ -25,13 +25,14 @@ def measured(tmp_path, monkeypatch):
     """
     numbers = itertools.count()
 
-    def measure(labels, spacing=None, block=8, chunk=2, threads=2, dual=None, end=None):
+    def measure(labels, spacing=None, block=8, chunk=2, threads=2, lanes=1, dual=None, end=None):
         labels = np.where(labels, 1, 3).astype(np.uint8) if labels.dtype == bool else labels
         volume = open_volume(labels, voxel_size=spacing)
         monkeypatch.setattr(layout, "_CHUNK_VOXELS", chunk * layout._padded_area(volume.shape))
         source = Labels(volume, 1, CLASSES, dual=None if dual is None else open_volume(dual))
         with open_job(tmp_path / f"job{next(numbers)}", {"command": "measure"}, device="cpu") as job:
-            space = Workspace.of(job, layout.BlockLayout(volume.shape, block, threads), volume.spacing)
+            cut = layout.BlockLayout(volume.shape, block, threads, lanes)
+            space = Workspace.of(job, cut, volume.spacing)
             measurement = Measurement(job, Packing(space, source), MeasureOptions(end is not None))
             found = measurement.finish()
             if end is not None:

@@ -99,7 +99,7 @@ def test_a_balls_row_and_a_cracks(measured):
 def test_nothing_depends_on_the_blocks(measured):
     known = tube_phantom(48, 2, "irregular pores", count=2)
     labels = np.where(known.mask, 1, soil(known.mask.shape, 0.01)).astype(np.uint8)
-    first, *others = (measured(labels, None, *cut, end=0) for cut in ((64, 64, 1), (4, 1, 2), (16, 4, 3)))
+    first, *others = (measured(labels, None, *cut, end=0) for cut in ((64, 64, 1), (4, 1, 2), (16, 4, 4, 3)))
     assert others == [first, first] and first["biopores"]["share"] > 0
 
 

@@ -86,8 +86,8 @@ def test_results_do_not_depend_on_the_cut(measured):
     labels[(y**2 + (x - z / 9) ** 2 > 14**2) | (np.abs(z + x / 7) > 11)] = 0
     whole = measured(labels, SPACINGS[2], block=32, chunk=32, threads=1)
     assert whole["critical_diameter"]
-    for block, chunk, threads in [(1, 1, 1), (16, 1, 3), (4, 4, 2), (8, 2, 2)]:
-        assert measured(labels, SPACINGS[2], block, chunk, threads) == whole
+    for cut in [(1, 1, 1), (16, 1, 3), (4, 4, 2), (8, 2, 2), (4, 1, 4, 3)]:
+        assert measured(labels, SPACINGS[2], *cut) == whole
 
 
 def test_csocr_near_and_away_form_clusters_together(measured):

@@ -208,4 +208,5 @@ def test_a_whole_core_fits_a_small_budget():
         return plan([measuring], Resources("cpu", "", 0, threads, budget, 0, budget, "")).memory
 
     assert all(least(6450, count, 3 * 10**9) <= 3 * 10**9 for count in (1, 2, 64))
+    assert 3 * 10**9 < least(6450, 16, 6 * 10**9) <= 6 * 10**9 < least(6450, 16, 10**11)
     assert least(6450, 1, 0) == least(64, 1, 0) < 1.5 * 10**9

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ class Task(Protocol):
     """What a pass does for each index. It pickles as paths and parameters, and may be run twice.
 
     To have damaged results redone, it may have `verify(index, record) -> bool`. It may also have `stores`,
-    and record the "tokens" of the slab that it wrote to each.
+    and record the "tokens" of the slab that it wrote to each. With `lanes`, a process runs so many at once.
     """
 
     def read(self, index: int) -> Any: ...
@@ -58,12 +58,26 @@ class Steps:
         self._require_folder()
         self.records.save(index, self._timed("write", index, result))
 
+    def run(self, index: int) -> None:
+        self.write(index, self.compute(index, self.read(index)))
+
     def _require_folder(self) -> None:
         if not self.records.folder.is_dir():
             raise RunError(
                 f"{self.records.folder} is not there: the run was replaced, "
                 "or a worker does not see the output folder"
             )
+
+
+def in_lanes(steps: Steps, indices: Sequence[int], lanes: int, advance: Callable[[], None]) -> None:
+    """Run so many whole tasks at once, so that the serial stretches of one leave no core idle."""
+    with ThreadPoolExecutor(lanes, "soilct-lane") as pool:
+        try:
+            for finished in as_completed([pool.submit(steps.run, index) for index in indices]):
+                finished.result()
+                advance()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def convey(steps: Steps, indices: Sequence[int], overlap: int, advance: Callable[[], None]) -> None:
@@ -73,7 +87,7 @@ def convey(steps: Steps, indices: Sequence[int], overlap: int, advance: Callable
     """
     if not overlap or len(indices) == 1:
         for index in indices:
-            steps.write(index, steps.compute(index, steps.read(index)))
+            steps.run(index)
             advance()
         return
     counting = threading.Lock()

@@ -22,7 +22,7 @@ from soilct.io.store import COARSEST_SIDE, Store, slab_depth
 from soilct.io.volume import MAX_SIDE, Volume
 from soilct.jobs import cluster, edits
 from soilct.jobs.cluster import Cluster
-from soilct.jobs.conveyor import Steps, Task, convey
+from soilct.jobs.conveyor import Steps, Task, convey, in_lanes
 from soilct.jobs.folder import Folder
 from soilct.jobs.local import local_cluster
 from soilct.jobs.progress import Progress
@@ -217,11 +217,13 @@ class Job:
                 self.timed(name),
                 self.progress.counting(name, len(records.listed()), len(records)) as advance,
             ):
-                if workers is None:
-                    convey(steps, todo, overlap, advance)
-                else:
+                if workers is not None:
                     workers.distribute(steps, todo, bool(overlap), self.resources.threads, advance, self.say)
                     records.wait_for(todo)
+                elif (lanes := getattr(task, "lanes", 1)) > 1:
+                    in_lanes(steps, todo, lanes, advance)
+                else:
+                    convey(steps, todo, overlap, advance)
         finally:
             self.add_seconds("busy_seconds", {f"{name}.{step}": s for step, s in steps.seconds.items()})
         process.release_memory()

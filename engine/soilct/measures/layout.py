@@ -29,18 +29,22 @@ def _padded_area(shape: tuple[int, ...]) -> int:
 class BlockLayout:
     """A task takes a `block` of slices, and each of its `threads` a chunk at a time. Results stay the same.
 
-    Blocks and chunks are powers of two, so the number of blocks tells how a volume was cut.
+    Blocks and chunks are powers of two, so the number of blocks tells how a volume was cut. The threads are
+    shared by as many tasks as there are `lanes`.
     """
 
     shape: tuple[int, int, int]
     block: int
     threads: int
+    lanes: int = 1
 
     @classmethod
-    def choices(cls, shape: tuple[int, int, int], threads: int) -> Iterator["BlockLayout"]:
-        """From the most threads and the deepest blocks to the leanest layout."""
+    def choices(cls, shape: tuple[int, int, int], threads: int, lanes: int = 1) -> Iterator["BlockLayout"]:
+        """From the most lanes and threads and the deepest blocks to the leanest layout."""
         usual = min(_USUAL_BLOCK, max(_slices(_MOST_BLOCK_VOXELS, shape), _LEAST_BLOCK))
         deepest = min(max(_slices(_BLOCK_VOXELS, shape), usual), 1 << (shape[0] - 1).bit_length())
+        for count in range(min(lanes, -(-shape[0] // deepest)), 1, -1):
+            yield cls(shape, deepest, threads, count)
         for count in range(threads, 0, -1):
             yield cls(shape, block := deepest, count)
             while block > max(_LEAST_BLOCK, count):
@@ -68,9 +72,14 @@ class BlockLayout:
         """Words in a row of a bit plane."""
         return self.shape[2] // 64 + 1
 
+    @property
+    def _sharers(self) -> int:
+        """The threads that a task counts on. Twice its part, since other tasks are not always busy."""
+        return min(self.threads, -(-2 * self.threads // self.lanes))
+
     def memory(self, square_bytes: int, everything: bool = False) -> int:
         """Bytes that one task may hold. `everything` labels whole blocks, and follows tubes beyond."""
-        busy = min(self.threads, self.block // self.chunk)
+        busy = min(self._sharers, self.block // self.chunk)
         block = (self.block + 2) * (_BLOCK_BYTES + square_bytes + _LABELLING_BYTES * everything)
         block += everything * min(2 * REACH, self.shape[0]) // 8
         return _padded_area(self.shape) * (block + busy * self.chunk * _CHUNK_BYTES + _SLICE_BYTES)
@@ -96,7 +105,7 @@ class BlockLayout:
     def shares(self, index: int) -> list[range]:
         """Cut a block into one range of whole chunks for each thread."""
         span = self.span(index)
-        depth = self.chunk * -(-len(span) // (self.chunk * self.threads))
+        depth = self.chunk * -(-len(span) // (self.chunk * self._sharers))
         return [span[z : z + depth] for z in range(0, len(span), depth)]
 
 

@@ -39,6 +39,11 @@ class Packing(BlockTask):
     def count(self) -> int:
         return -(-self.space.layout.shape[0] // self.space.layout.slab)
 
+    @property
+    def lanes(self) -> int:
+        """A compressed stream of labels is read fastest in order."""
+        return 1
+
     def records(self, job: Job) -> Records:
         key = json.dumps([self.labels.key, self.labels.spacing])
         return job.records(f"measure-{self.name}", self.count, keep=False, key=key)

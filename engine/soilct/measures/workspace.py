@@ -94,6 +94,10 @@ class BlockTask:
     def count(self) -> int:
         return self.space.layout.blocks
 
+    @property
+    def lanes(self) -> int:
+        return self.space.layout.lanes
+
     def records(self, job: Job) -> Records:
         return job.records(f"measure-{self.name}", self.count, keep=False)
 

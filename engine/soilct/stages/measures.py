@@ -23,6 +23,7 @@ from soilct.stages.surface import ENDS
 
 # Of a process's memory, one task may use this share. The rest is for those being read and written.
 _TASK_SHARE = 2 / 3
+_LANE_THREADS = 2
 
 
 class MeasuresPass(Pass):
@@ -34,11 +35,12 @@ class MeasuresPass(Pass):
         self.volume, self.read_memory, self.options, self.region = volume, read_memory, options, region
 
     def choices(self, resources: Resources) -> Iterable[BlockLayout]:
-        return BlockLayout.choices(self.volume.shape, resources.threads)
+        lanes = 1 if resources.workers else resources.threads // _LANE_THREADS
+        return BlockLayout.choices(self.volume.shape, resources.threads, lanes)
 
     def memory(self, choice: BlockLayout) -> int:
         task = choice.memory(square_bytes(self.volume), self.options.everything)
-        return math.ceil((task + self.read_memory) / _TASK_SHARE)
+        return math.ceil((task + self.read_memory) / _TASK_SHARE) + (choice.lanes - 1) * task
 
     def disk(self) -> int:
         return measure_disk(self.volume.shape, self.options.everything)

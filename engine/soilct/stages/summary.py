@@ -22,7 +22,7 @@ from soilct_kernels.dual import METHODS
 
 NO_VOXEL_SIZE = "The voxel size is unknown, so lengths are in voxels. Give it with --voxel-size."
 RANGE_NOTE = (
-    "The porosity's range was calibrated on synthetic soil, where it holds the truth nearly 9 times in 10. "
+    "The porosity's range was calibrated on synthetic soil, where it holds the truth about 6 times in 7. "
     "It leaves out pores that are finer than the voxels."
 )
 _MUCH_ORGANIC = 0.15

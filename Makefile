@@ -1,5 +1,5 @@
-# The first target that needs it sets up .venv. `make PYTHON=python3.12 ...` picks the interpreter.
-PYTHON ?= python3
+# The first target that needs it sets up .venv. `make PYTHON=...` picks the interpreter.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 # The CUDA version that the NVIDIA driver supports, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Z ]*Version: *\([0-9][0-9]*\).*/\1/p' | head -n 1)
@@ -8,10 +8,8 @@ OLD_GPU := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/d
 GPU := $(if $(CUDA),$(if $(filter 12,$(CUDA))$(OLD_GPU),cuda12,cuda13))
 # Without a driver, tests compile the CUDA text with NVRTC, which exists for Linux only.
 NVRTC := $(if $(GPU),,$(if $(filter Linux,$(shell uname)),nvrtc))
-# With no GPU, the torch that CI tests; pip takes its CPU build where one is configured.
-TORCH := $(if $(GPU),,torch==2.13.0)
 COMMA := ,
-install = $(BIN)/pip install --quiet --disable-pip-version-check $(TORCH) -e '.[$(subst $() ,$(COMMA),$(strip $1 $(GPU)))]'
+install = $(BIN)/pip install --quiet --disable-pip-version-check -e '.[$(subst $() ,$(COMMA),$(strip $1 $(GPU)))]'
 
 .PHONY: demo test pytest lint gpu-check bench bench-quick clean
 

@@ -1,12 +1,12 @@
 """The arithmetic of fields kept at nodes, and of grey correction, written once for both devices."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy import float32 as f32
 from numpy import int32
 
-Real: TypeAlias = Any
-Whole: TypeAlias = Any
+type Real = Any
+type Whole = Any
 
 
 def locate(pixel: Whole, origin: Real, pitch: Real, nodes: Whole) -> tuple[Whole, Real]:

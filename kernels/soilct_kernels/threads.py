@@ -6,10 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _limits: list[int] = []
 _local = threading.local()
@@ -42,7 +38,7 @@ def limit(threads: int) -> Iterator[None]:
         del _limits[len(_limits) - 1 - _limits[::-1].index(threads)]
 
 
-def map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply `function` to the items on the pool, and return the results in order.
 
     A call from inside the pool runs serially. No item is still running when an error is raised.

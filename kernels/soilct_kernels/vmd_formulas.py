@@ -4,12 +4,12 @@ numba compiles these functions for the CPU, and `python -m tests.gpu.transpile` 
 `cuda/vmd_formulas.cuh`. The transpiler takes float32 scalars, and no calls other than casts.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy import float32 as f32
 
-Real: TypeAlias = Any
-Whole: TypeAlias = Any
+type Real = Any
+type Whole = Any
 
 # What a sweep adds up for each mode. ORIENTED is the energy off the dividing line, and the moments are
 # that energy's about the centre.

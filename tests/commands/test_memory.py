@@ -10,13 +10,14 @@ import soilct
 from benchmarks.harness import process
 from benchmarks.scans import results, write_scan
 from soilct import allocation
-from soilct.commands import info
 from soilct.jobs.batching import Batching
 from tests.commands.runs import QUICK, SOILCT
 
 
-def least_memory(source, **options):
-    return re.search(r"--max-memory (\S+)", dict(info.describe(source, device="cpu", **options))["memory"])[1]
+def least_memory(source, *options):
+    """In a process of its own, since what this one already holds would count too."""
+    told = subprocess.check_output([*SOILCT, "info", source, "--device", "cpu", *options], text=True)
+    return re.search(r"--max-memory (\S+)", told)[1]
 
 
 @pytest.mark.parametrize(
@@ -101,9 +102,7 @@ def test_the_pace_changes_no_result(batching, scan, default, tmp_path, monkeypat
 
 def test_the_least_budget_that_info_names_is_kept_by_the_whole_process(default, tmp_path):
     scan = write_scan(tmp_path / "scan", (20, 900, 900)).path
-    # In a process of its own, since what this one already holds would count too.
-    told = subprocess.check_output([*SOILCT, "info", scan, "--device", "cpu"], text=True)
-    least = re.search(r"--max-memory (\S+)", told)[1]
+    least = least_memory(scan)
     _, peak = process([*SOILCT, "run", scan, tmp_path / "out", "--device", "cpu", "--max-memory", least])
     assert 0.6 < peak.value * 1e6 / allocation.parse_bytes(least) <= 1
 
@@ -113,6 +112,6 @@ def test_the_largest_scans_fit_in_4gb_whatever_their_depth(tmp_path):
     for depth in (64, 6450):
         with open(tmp_path / "scan.raw", "wb") as file:
             file.truncate(depth * 3000 * 3000 * 4)
-        least = least_memory(tmp_path / "scan.raw", shape=(depth, 3000, 3000), dtype="float32")
+        least = least_memory(tmp_path / "scan.raw", "--shape", f"{depth},3000,3000", "--dtype", "float32")
         found.append(allocation.parse_bytes(least))
     assert found[1] <= min(4e9, 1.2 * found[0])

@@ -177,7 +177,7 @@ def test_appended_slabs_are_slices(depths, last, tmp_path):
     ],
 )
 def test_channels_are_not_slices(options, tmp_path):
-    with pytest.raises(soilct.InputError, match="2 channels"):
+    with pytest.raises(soilct.InputError, match="2 channels.*If they are slices.*ZYX"):
         soilct.open_volume(stack(tmp_path / "a.tif", DATA[:2], **options))
 
 

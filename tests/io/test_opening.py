@@ -271,7 +271,8 @@ def test_real_colour_is_refused(form, tmp_path):
 def test_few_slices_are_never_taken_for_colour(depth, tmp_path):
     data = BYTES[:depth]
     tifffile.imwrite(tmp_path / "default.tif", data)
-    tifffile.imwrite(tmp_path / "imagej.tif", data, imagej=True)
+    # Before 2027, tifffile wrote this by default: channels that are neither named nor coloured.
+    tifffile.imwrite(tmp_path / "imagej.tif", data, imagej=True, metadata={"mode": "grayscale"})
     sources = [tmp_path / "default.tif", tmp_path / "imagej.tif", data]
     for source in [*sources, folder()(tmp_path, data), stack()(tmp_path, data), array()(tmp_path, data)]:
         assert np.array_equal(open_volume(source)[:], data), source

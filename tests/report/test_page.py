@@ -41,7 +41,7 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
 
     def handle_data(self, data):
-        if not self.cdata_elem:
+        if self.cdata_elem not in ("script", "style"):
             self.parts.append(data)
 
     def values(self, tag, attribute):

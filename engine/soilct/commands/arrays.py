@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import wraps
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from soilct_kernels.binning import to_levels
 
 # Slices that are fitted at once. Each one's histograms take a megabyte, however small it is.
 _CPU_FITS, _GPU_FITS = 64, 512
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class DualSegmentation(NamedTuple):
@@ -44,7 +42,9 @@ class DualSegmentation(NamedTuple):
     non_uniformity: Any
 
 
-def on_input_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def on_input_device[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Have a function of `images` work on the GPU that holds them, which may not be the current one."""
 
     @wraps(function)

@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from soilct_kernels import threads
 
-Item = TypeVar("Item")
 Triple = tuple[int, int, int]
 Position = tuple[int, ...]
 Box = tuple[slice, ...]
@@ -26,7 +24,7 @@ def destination(out: np.ndarray | None, shape: Sequence[int], dtype: np.dtype) -
     return part
 
 
-def shares(items: Sequence[Item], each: int = 1) -> list[Sequence[Item]]:
+def shares[Item](items: Sequence[Item], each: int = 1) -> list[Sequence[Item]]:
     """Cut `items` into `each` runs for every thread, since a task for each small item costs too much."""
     count = min(len(items), each * threads.available())
     return [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]

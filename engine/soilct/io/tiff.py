@@ -209,7 +209,10 @@ def open_stack(path: Path) -> Volume:
     with open_tiff(path) as tiff:
         channels, is_meant = _channels(tiff)
         if channels > 1 and is_meant:
-            raise InputError(f"{path} has {channels} channels. Expected one channel and one time point.")
+            raise InputError(
+                f"{path} has {channels} channels. Expected one channel and one time point. If they are "
+                "slices, save them as such: tifffile needs metadata={'axes': 'ZYX'}."
+            )
         volume = _stack(tiff, path)
         describe_tiff(volume, tiff)
     if 1 < channels <= _MOST_CHANNELS:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from soilct.jobs.resources import Resources
 from soilct_kernels import threads
 from soilct_kernels.backend import Array, on_device
 
-Result = TypeVar("Result")
 # A thread takes small slices a few at a time.
 _PIECE_VOXELS, _MOST_PIECE = 1 << 19, 8
 # Threads wait for each other after a batch, so it is large if that costs little memory.
@@ -51,7 +50,7 @@ class Batching:
     def xp(self) -> Any:
         return devices.module(self.device)
 
-    def each(self, work: Callable[[slice], Result], start: int, stop: int) -> list[Result]:
+    def each[Result](self, work: Callable[[slice], Result], start: int, stop: int) -> list[Result]:
         """Apply `work` to the pieces of a range of slices."""
         size = min(self.piece, -(-(stop - start) // self.threads)) if stop > start else 1
         pieces = [slice(z, min(z + size, stop)) for z in range(start, stop, size)]
@@ -81,7 +80,7 @@ class Batching:
             return 2 * inputs + outputs + reading + working + self.overlap * (outputs + writing)
         return inputs + outputs + max(reading, working, writing)
 
-    def compute(self, work: Callable[[], Result]) -> Result:
+    def compute[Result](self, work: Callable[[], Result]) -> Result:
         """Run a slab's `work` on this many threads. A GPU that runs out of memory retries with less."""
         with threads.limit(min(self.threads, threads.count())):
             while True:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from soilct.measures.scratch import Put, ScratchFiles
 from soilct_kernels import components, threads
 from soilct_kernels.distance import Metric
 
-Result = TypeVar("Result")
 Planes = Callable[[str, range], np.ndarray]
 # The passes whose scratch files others read.
 LABELS, SURFACES, DISTANCES, SIZES, TUBES = "labels", "surfaces", "distances", "sizes", "tubes"

@@ -9,7 +9,8 @@ GPU := $(if $(CUDA),$(if $(filter 12,$(CUDA))$(OLD_GPU),cuda12,cuda13))
 # Without a driver, tests compile the CUDA text with NVRTC, which exists for Linux only.
 NVRTC := $(if $(GPU),,$(if $(filter Linux,$(shell uname)),nvrtc))
 COMMA := ,
-install = $(BIN)/pip install --quiet --disable-pip-version-check -e '.[$(subst $() ,$(COMMA),$(strip $1 $(GPU)))]'
+INSTALL ?= $(BIN)/pip install --disable-pip-version-check
+install = $(INSTALL) --quiet -e '.[$(subst $() ,$(COMMA),$(strip $1 $(GPU)))]'
 
 .PHONY: demo test pytest lint gpu-check bench bench-quick clean
 
@@ -61,5 +62,5 @@ $(BIN)/pip:
 # These two peers pin old versions of what is already there.
 .venv/.bench: pyproject.toml | $(BIN)/pip
 	$(call install,bench $(NVRTC))
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps pysdkit==0.5.0 pfcm-ekm
+	$(INSTALL) --quiet --no-deps pysdkit==0.5.0 pfcm-ekm
 	touch $@

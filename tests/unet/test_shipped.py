@@ -16,7 +16,7 @@ from soilct.phantom import scanner
 from soilct.phantom.core import Phantom
 from soilct.phantom.rock import cement
 from soilct.survey.survey import survey
-from soilct.unet import recipe, survey_recipe
+from soilct.unet import recipe, survey_network, survey_recipe
 from soilct.unet.spec import DEFAULT, SHIPPED, read_spec
 from soilct.unet.survey_network import OUTLINE, SCALE
 from soilct_kernels import threads
@@ -125,3 +125,10 @@ def test_thick_slices_keep_their_porosity():
     image, truth = Phantom((36, 128, 128), 603, core=False).read(0, 36)
     thick = image.reshape(12, 3, 128, 128).mean(axis=1)
     assert (soilct.segment(thick) == PORE).mean() == pytest.approx((truth == PORE).mean(), abs=0.015)
+
+
+def test_threads_that_each_load_their_own_network_read_the_same_outline(monkeypatch):
+    grey = Phantom((2, 64, 64), seed=1, dtype="float32").read(0, 2)[0]
+    expected = survey_network.read_outline(grey)
+    monkeypatch.setattr(survey_network, "shipped", survey_network.shipped.__wrapped__)
+    assert all(map(np.array_equal, survey_network.read_outline(grey), expected))

@@ -170,14 +170,16 @@ def _each(work: Callable, items: list) -> list:
     return threads.map(alone, items)
 
 
-def _encoded(network: SurveyNetwork, scans: Sequence[Normalised]) -> tuple[list[list[Tensor]], Tensor]:
-    """The features of all images in batches, if the network's maps need them, and each scan's context."""
+def _encoded(
+    network: SurveyNetwork, scans: Sequence[Normalised], for_maps: bool = False
+) -> tuple[list[list[Tensor]], Tensor]:
+    """The features of all images in batches, if they are wanted `for_maps`, and each scan's context."""
     stacked = np.ascontiguousarray(np.concatenate([scan.images for scan in scans]))
     images = torch.from_numpy(stacked).permute(0, 3, 1, 2)
 
     def encode(batch: Tensor) -> tuple[Any, ...]:
         features, *totals = network.encode(batch)
-        return features if network is shipped(OUTLINE) else [], *totals
+        return features if for_maps else [], *totals
 
     batches = images.split(max(1, _BATCH_PIXELS // images[0, 0].numel()))
     features, sums, weights = zip(*_each(encode, list(batches)), strict=True)
@@ -194,7 +196,7 @@ def _encoded(network: SurveyNetwork, scans: Sequence[Normalised]) -> tuple[list[
 def read_outline(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logits (n, maps, H, W) of coarse slices (n, H, W) that are NaN without data, and the numbers."""
     network = shipped(OUTLINE)
-    features, context = _encoded(network, [normalise(grey)])
+    features, context = _encoded(network, [normalise(grey)], for_maps=True)
     maps = _each(lambda part: at_full_size(network.decode(part, context), OUTLINE), features)
     return torch.cat(maps).numpy(), network.head_of_scan(context)[0].numpy()
 

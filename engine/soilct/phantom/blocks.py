@@ -63,7 +63,7 @@ def _soil(rng: np.random.Generator, size: float, shape: Shape) -> tuple[np.ndarr
 
 
 def random_block(rng: np.random.Generator) -> Block:
-    kind, size = rng.choice(list(_KINDS), p=list(_KINDS.values())), log_uniform(rng, 1.8, 12)
+    kind, size = str(rng.choice(list(_KINDS), p=list(_KINDS.values()))), log_uniform(rng, 1.8, 12)
     sigma = log_uniform(rng, 0.5, min(2.2, 0.55 + 0.3 * size)) if rng.random() < 0.97 else 0.3
     if kind != "soil":
         size, sigma = 8, rng.uniform(0.55, 1.4)

@@ -80,7 +80,7 @@ class Examples:
         return block.grey[part], block.phases[part]
 
     def _crop(self, block: Block, count: int) -> tuple[np.ndarray, np.ndarray]:
-        step = self._rng.choice(list(_STEPS), p=list(_STEPS.values()))
+        step = int(self._rng.choice(list(_STEPS), p=list(_STEPS.values())))
         grey, phases = self._cut(block, count, self._side, step)
         return self._scanned(grey, block), phases
 

@@ -313,7 +313,7 @@ def draw_scene(rng: np.random.Generator, sections: Sequence[Section], noises: No
             shade = (
                 _wall_grey(rng)
                 if not ground.plain
-                else rng.choice([rng.uniform(0.1, 0.7), rng.uniform(1.4, 4)])
+                else rng.choice(np.array([rng.uniform(0.1, 0.7), rng.uniform(1.4, 4)]))
             )
             behind, wall = container + (shade - container) * lid, np.maximum(walls, lid)
         plain, share = scanner.blur(np.stack([behind * (1 - inside) + inside, inside]), blur, 0)

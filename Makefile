@@ -21,9 +21,9 @@ demo: .venv/.run
 
 test: lint pytest
 
-# Workers share the cores, so torch's idle threads must not spin.
+# Workers share the cores, so the idle threads of torch and BLAS must not spin.
 pytest: .venv/.test
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --quiet -n auto --maxprocesses 8 --dist worksteal
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ that decide the layout are compared. Any page that differs or fails is left to t
 import os
 import struct
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -20,6 +21,11 @@ _STRIPS = (273, 279)
 _INTEGERS = {3: "H", 4: "I", 16: "Q"}
 
 Tags = dict[int, tuple[int, int, bytes]]
+
+
+def open_pages(path: Path) -> IO[bytes]:
+    """Tags lie here and there, so Python's usual buffer would read 128 KiB for each page's."""
+    return open(path, "rb", buffering=8192)
 
 
 class Directories:

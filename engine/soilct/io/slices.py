@@ -10,7 +10,7 @@ import numpy as np
 from soilct.errors import InputError
 from soilct.io import tiff
 from soilct.io.chunks import shares
-from soilct.io.pages import PageReader
+from soilct.io.pages import PageReader, open_pages
 from soilct.io.volume import SliceFormat, Volume, describe, reading, stamp
 from soilct.phrases import listed
 from soilct_kernels import threads
@@ -99,14 +99,14 @@ class TiffSlices(SliceVolume):
         return self._reader.memory * min(threads.count(), len(self))
 
     def _layout(self, path: Path) -> SliceFormat:
-        with reading(path), open(path, "rb") as stream:
+        with reading(path), open_pages(path) as stream:
             if self._reader.locate(stream):
                 return self.shape[1:], self.dtype
         with tiff.open_tiff(path) as file:
             return _slice_layout(file, path)
 
     def _load(self, path: Path, out: np.ndarray) -> None:
-        with reading(path), open(path, "rb") as stream:
+        with reading(path), open_pages(path) as stream:
             if self._reader.read(stream, out):
                 return
         with tiff.open_tiff(path) as file:

@@ -17,7 +17,7 @@ from soilct.errors import InputError
 from soilct.io.calibration import calibrate, ome_pixels
 from soilct.io.chunks import shares
 from soilct.io.colour import to_grey
-from soilct.io.pages import Directories, PageReader, page_greys
+from soilct.io.pages import Directories, PageReader, open_pages, page_greys
 from soilct.io.raw import RawVolume
 from soilct.io.series import FORMATS
 from soilct.io.volume import SliceFormat, Volume, checked_shape, describe, grey_dtype, reading
@@ -162,7 +162,7 @@ class PagedVolume(Volume):
 
     def _visit(self, pages: Sequence[int], out: np.ndarray | None = None) -> None:
         """Check consecutive pages, and read them into `out` if it is given."""
-        with reading(self.name), open(self.paths[0], "rb") as file, ExitStack() as stack:
+        with reading(self.name), open_pages(self.paths[0]) as file, ExitStack() as stack:
             tiff = None
             for i, z in enumerate(pages):
                 offset = self._offsets[z]
@@ -192,7 +192,7 @@ def _page_offsets(tiff: Any, path: Path) -> list[int]:
     """Follow the chain of pages. Unlike tifffile, do not take a broken chain for a shorter stack."""
     offsets: dict[int, None] = {}
     offset = tiff.pages.first.offset
-    with open(path, "rb") as file:
+    with open_pages(path) as file:
         directories = Directories(file)
         try:
             while offset and offset not in offsets:
